@@ -1,0 +1,104 @@
+//! Flags, wiring and exit codes.
+
+mod serve;
+
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+
+use crate::cluster::Access;
+use crate::text::printable;
+use crate::workload::is_dns_name;
+
+const PLUGIN: &str = "kubectl-spreadguard";
+
+/// Repairs Kubernetes placement rules that cannot work on the nodes that really exist.
+#[derive(Parser)]
+#[command(name = "spreadguard", version, arg_required_else_help = true)]
+enum Command {
+    /// Run the admission webhook
+    Serve(Box<serve::Serve>),
+}
+
+#[derive(Args)]
+struct Common {
+    /// A policy file
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Common {
+    fn access(&self) -> Access {
+        Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Status {
+    Clean = 0,
+    Findings = 1,
+    Error = 2,
+}
+
+pub fn run() -> ExitCode {
+    // With two providers compiled in, rustls would refuse to choose.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let status = match definition().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
+        Ok(command) => actix_web::rt::System::new().block_on(command.run()).unwrap_or_else(|error| {
+            complain("error", &format!("{error:#}"));
+            Status::Error
+        }),
+        Err(error) if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            error.exit()
+        }
+        Err(error) => {
+            complain("error", &one_line(&error));
+            Status::Error
+        }
+    };
+    ExitCode::from(status as u8)
+}
+
+impl Command {
+    async fn run(self) -> Result<Status> {
+        match self {
+            Self::Serve(serve) => serve.run().await,
+        }
+    }
+}
+
+fn is_plugin() -> bool {
+    std::env::args_os().next().is_some_and(|program| Path::new(&program).file_stem() == Some(OsStr::new(PLUGIN)))
+}
+
+fn definition() -> clap::Command {
+    Command::command().bin_name(if is_plugin() { "kubectl spreadguard" } else { "spreadguard" })
+}
+
+/// clap's message and tips, without the usage that follows them.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let kept = paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
+    kept.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
+}
+
+fn complain(level: &str, message: &str) {
+    // There is nowhere left to say that standard error is closed.
+    let _ = writeln!(std::io::stderr(), "{level}: {}", printable(message));
+}
+
+fn object_name(text: &str) -> Result<String, &'static str> {
+    is_dns_name(text).then(|| text.to_owned()).ok_or("not a valid Kubernetes name")
+}

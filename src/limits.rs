@@ -1,0 +1,25 @@
+//! Bounds on untrusted input. `docs/limits.md` states them for users.
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// An UPDATE carries two objects of up to 3 MiB each, and more once protobuf has become JSON.
+pub const REVIEW_BYTES: usize = 16 * MIB;
+/// Each of `affinity`, `topologySpreadConstraints` and `nodeSelector`, as JSON.
+pub const FIELD_BYTES: usize = 512 * KIB;
+/// Entries in any one list or map that placement depends on.
+pub const ITEMS: usize = 20_000;
+/// Spread constraints and pod (anti-)affinity terms of one pod, together.
+pub const POD_RULES: usize = 256;
+pub const NODE_TERMS: usize = 1_000;
+
+pub const FILE_BYTES: usize = 256 * MIB;
+pub const FILE_DEPTH: usize = 100;
+pub const FILE_VALUES: usize = 20_000_000;
+/// Values kept from one document. Containers, status and managed fields are not kept.
+pub const DOCUMENT_VALUES: usize = 3_000_000;
+/// YAML events that aliases may repeat.
+pub const ALIAS_EVENTS: usize = 1_000_000;
+
+/// The API server's limit on all annotations of an object, keys included.
+pub const ANNOTATION_BYTES: usize = 256 * KIB;

@@ -1,0 +1,67 @@
+//! Everything that a rule may look at.
+
+use super::Rule;
+use super::facts::{Facts, Need};
+use super::settings::{Action, Settings};
+use crate::topology::keys::{HOSTNAME, Level, ZONES};
+use crate::topology::{Nodes, Topology};
+use crate::workload::{Controller, Kind, Workload};
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub workload: &'a Workload,
+    pub topology: &'a Topology,
+    pub facts: &'a Facts,
+    pub settings: &'a Settings,
+}
+
+impl<'a> Case<'a> {
+    /// What the policy, and the workload's skip annotation, let a rule do.
+    pub fn action(self, rule: Rule) -> Action {
+        if self.skipped().any(|name| name == rule.name() || name.eq_ignore_ascii_case("true")) {
+            Action::Off
+        } else {
+            self.settings.action(rule)
+        }
+    }
+
+    pub(super) fn skipped(self) -> impl Iterator<Item = &'a str> {
+        self.workload.skip.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty())
+    }
+
+    /// Whether the pod has siblings that a controller counts and selects.
+    pub(super) fn is_replicated(self) -> bool {
+        matches!(self.workload.owner_kind(), Some(Kind::ReplicaSet | Kind::StatefulSet))
+    }
+
+    /// `None` for an owner that counts no replicas, and after a failed look-up.
+    pub(super) fn controller(self) -> Result<Option<&'a Controller>, Need> {
+        if !self.is_replicated() {
+            return Ok(None);
+        }
+        match &self.workload.controller {
+            Some(own) => Ok(Some(own)),
+            None => Ok(self.facts.controller.get(Need::Controller)?.map(|found| &**found)),
+        }
+    }
+
+    pub(super) fn replicas(self) -> Result<Option<usize>, Need> {
+        Ok(self.controller()?.map(|controller| controller.replicas))
+    }
+
+    /// Whether `key` names a failure domain, so that another can stand in for it without changing what was meant.
+    pub(super) fn is_failure_domain(self, key: &str) -> bool {
+        Level::of(key).is_some() || self.settings.fallbacks().any(|fallback| fallback == key)
+    }
+
+    /// The first key that works, of those that can take the place of `key`.
+    pub(super) fn stand_in(self, key: &str, nodes: &Nodes) -> &'a str {
+        let level = Level::of(key);
+        let spellings = level.into_iter().flat_map(Level::spellings);
+        let zones = ZONES.iter().filter(|_| level == Some(Level::Region));
+        let is_wide = matches!(level, Some(Level::Zone | Level::Region));
+        let narrower = self.settings.fallbacks().skip_while(|fallback| !is_wide && *fallback != key);
+        let mut candidates = spellings.chain(zones).map(|candidate| -> &'a str { candidate }).chain(narrower);
+        candidates.find(|candidate| *candidate != key && nodes.coverage(candidate).works()).unwrap_or(HOSTNAME)
+    }
+}

@@ -1,0 +1,71 @@
+//! The changes that a plan can make. They are stored in the `applied` annotation, so their JSON form is a format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::workload::{Constraint, NodeTerm, NodeTerms, Placement, PodTerm, WeightedTerm};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub enum Edit {
+    AddConstraint(Constraint),
+    ReplaceConstraint { old: Box<Constraint>, new: Box<Constraint> },
+    RemoveConstraint { old: Constraint, index: usize },
+    AddRequiredAntiAffinity(PodTerm),
+    AddPreferredAntiAffinity(WeightedTerm),
+    MergeNodeTerms { old: Vec<NodeTerm>, new: Vec<NodeTerm> },
+    AddNodeSelector { key: String, value: String },
+}
+
+impl Edit {
+    pub fn replace(old: &Constraint, new: Constraint) -> Self {
+        Self::ReplaceConstraint { old: Box::new(old.clone()), new: Box::new(new) }
+    }
+
+    pub(super) fn remove(old: &Constraint, placement: &Placement) -> Option<Self> {
+        let index = placement.constraints.iter().position(|found| found == old)?;
+        Some(Self::RemoveConstraint { old: old.clone(), index })
+    }
+
+    pub(super) fn adds_a_rule_on(&self, key: &str) -> bool {
+        match self {
+            Self::AddConstraint(new) => new.topology_key == key,
+            Self::ReplaceConstraint { new, .. } => new.topology_key == key,
+            Self::AddRequiredAntiAffinity(new) => new.topology_key == key,
+            Self::AddPreferredAntiAffinity(new) => new.pod_affinity_term.topology_key == key,
+            Self::RemoveConstraint { .. } | Self::MergeNodeTerms { .. } | Self::AddNodeSelector { .. } => false,
+        }
+    }
+
+    pub(super) fn apply(&self, placement: &mut Placement) {
+        match self {
+            Self::AddConstraint(new) => placement.constraints.push(new.clone()),
+            Self::ReplaceConstraint { old, new } => {
+                if let Some(slot) = placement.constraints.iter_mut().find(|slot| *slot == &**old) {
+                    slot.clone_from(new);
+                }
+            }
+            Self::RemoveConstraint { index, .. } => drop(placement.constraints.remove(*index)),
+            Self::AddRequiredAntiAffinity(new) => placement.affinity.apart.required.push(new.clone()),
+            Self::AddPreferredAntiAffinity(new) => placement.affinity.apart.preferred.push(new.clone()),
+            Self::MergeNodeTerms { new, .. } => {
+                placement.affinity.nodes.required = Some(NodeTerms { terms: new.clone() })
+            }
+            Self::AddNodeSelector { key, value } => drop(placement.node_selector.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// One repair: its edits, and how it is described.
+#[derive(Debug, Default)]
+pub struct Fix {
+    pub edits: Vec<Edit>,
+    pub summary: String,
+    /// Whether it adds a hard rule that rescue has to watch.
+    pub is_hard: bool,
+}
+
+impl Fix {
+    pub fn new(summary: impl Into<String>, edits: impl IntoIterator<Item = Edit>) -> Self {
+        Self { edits: edits.into_iter().collect(), summary: summary.into(), is_hard: false }
+    }
+}

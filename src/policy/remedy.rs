@@ -1,0 +1,181 @@
+//! The rules that are added in place of one that cannot work.
+
+use super::edit::{Edit, Fix};
+use super::settings::RemedyStyle;
+use super::{Case, Need, Plan, obstacle};
+use crate::topology::keys::{HOSTNAME, ZONE};
+use crate::topology::{KeyState, Nodes};
+use crate::workload::{
+    Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength, WeightedTerm,
+};
+
+/// The skew of the scheduler's own default constraint on zones.
+const DEFAULT_ZONE_SKEW: u32 = 5;
+const FULL_WEIGHT: i32 = 100;
+
+/// A fix being put together, on its own copy of the placement, since each step depends on the last.
+pub(super) struct Remedy<'a> {
+    case: Case<'a>,
+    nodes: &'a Nodes<'a>,
+    placement: Placement,
+    fix: Fix,
+}
+
+impl<'a> Remedy<'a> {
+    pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &Plan) -> Self {
+        Self { case, nodes, placement: plan.placement.clone(), fix: Fix::default() }
+    }
+
+    /// Does on `key` what a dead anti-affinity term was meant to. The term itself stays.
+    pub fn for_term(mut self, term: &PodTerm, demand: Demand, key: &str) -> Result<Fix, Need> {
+        let workload = self.case.workload;
+        let moved = term.moved_to(key, &workload.labels);
+        if demand == Demand::Required && self.case.settings.remedy == RemedyStyle::AntiAffinity {
+            return Ok(Fix::new(format!("required anti-affinity on {key}"), [Edit::AddRequiredAntiAffinity(moved)]));
+        }
+        if !workload.is_sole_subject_of(term) {
+            // Required anti-affinity is symmetric: on a key that works, it would lock the other pods out.
+            self.prefer_apart(moved, if let Demand::Preferred(weight) = demand { weight } else { FULL_WEIGHT });
+            self.give_reason(demand == Demand::Required, "the term is about other pods or namespaces");
+            return Ok(self.fix);
+        }
+        let selector = moved.label_selector.unwrap_or_default();
+        self.spread(Constraint::soft(key, selector), None, demand == Demand::Required)
+    }
+
+    /// Replaces a dead constraint by one on `key` that counts the pods of `selector`.
+    pub fn for_constraint(self, dead: &Constraint, key: &str, selector: Selector) -> Result<Fix, Need> {
+        let soft =
+            Constraint { max_skew: dead.max_skew, unknown: dead.unknown.clone(), ..Constraint::soft(key, selector) };
+        self.spread(soft, Some(dead), dead.is_hard())
+    }
+
+    /// Soft constraints on each of `keys`, for a pod whose author asked for none.
+    pub fn unasked(mut self, keys: &[&str], selector: &Selector) -> Result<Fix, Need> {
+        for key in keys {
+            self.soften(Constraint::soft(key, selector.clone()), None);
+        }
+        self.restore_zone_default(selector)?;
+        self.fix.summary = format!("soft spread over {}", keys.join(" and "));
+        Ok(self.fix)
+    }
+
+    fn spread(mut self, soft: Constraint, dead: Option<&Constraint>, is_required: bool) -> Result<Fix, Need> {
+        let (key, selector) = (soft.topology_key.clone(), soft.label_selector.clone().unwrap_or_default());
+        let had_constraints = !self.placement.constraints.is_empty();
+        let obstacle = if is_required {
+            obstacle::to_hard_remedy(self.case, self.nodes, &self.placement, &soft, dead)?
+        } else {
+            Some("")
+        };
+        if let Some(reason) = obstacle {
+            self.soften(soft, dead);
+            self.give_reason(is_required, reason);
+        } else {
+            self.harden(soft, dead)?;
+        }
+        // This one counts every revision, and steers pods that the other leaves a choice.
+        if self.has_room_for_soft(HOSTNAME, None) && (key == HOSTNAME || !self.nodes.any_from_karpenter()) {
+            self.edit(Edit::AddConstraint(Constraint::soft(HOSTNAME, selector.clone())));
+        }
+        if !had_constraints {
+            self.restore_zone_default(&selector)?;
+        }
+        Ok(self.fix)
+    }
+
+    fn harden(&mut self, soft: Constraint, dead: Option<&Constraint>) -> Result<(), Need> {
+        let workload = self.case.workload;
+        let mut hard =
+            Constraint { when_unsatisfiable: Strength::Hard, node_taints_policy: Some(Inclusion::Honor), ..soft };
+        match (workload.owner_kind(), self.case.replicas()?) {
+            // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
+            (Some(Kind::ReplicaSet), Some(2..)) => {
+                hard.label_selector = hard.label_selector.map(|own| own.pinned_to(&REVISION_LABELS, &workload.labels));
+            }
+            // A drained node then stays a domain, so its member waits for it instead of doubling up for good.
+            (Some(Kind::StatefulSet), Some(replicas @ 2..)) => {
+                let open = obstacle::open_nodes(self.case, self.nodes, &self.placement);
+                hard.min_domains = u32::try_from(replicas.min(open.coverage(&hard.topology_key).domains)).ok();
+            }
+            _ => {}
+        }
+        self.fix.summary = format!("hard spread over {}", hard.topology_key);
+        self.fix.is_hard = true;
+        self.put(hard, dead);
+        Ok(())
+    }
+
+    fn soften(&mut self, soft: Constraint, dead: Option<&Constraint>) {
+        let (key, labels) = (soft.topology_key.as_str(), &self.case.workload.labels);
+        if self.has_room_for_soft(key, dead) {
+            self.fix.summary = format!("soft spread over {key}");
+            return self.put(soft, dead);
+        }
+        if let Some(removal) = dead.and_then(|dead| Edit::remove(dead, &self.placement)) {
+            self.edit(removal);
+        }
+        let existing = self.placement.constraint(key, Strength::Soft).and_then(|found| found.selector(labels));
+        let is_covered = existing.zip(soft.label_selector.as_ref()).is_some_and(|(theirs, ours)| theirs.covers(ours));
+        if is_covered && !self.soft_constraints_are_disabled() {
+            self.fix.summary = format!("left to the soft spread over {key}");
+        } else {
+            let term =
+                PodTerm { topology_key: soft.topology_key, label_selector: soft.label_selector, ..PodTerm::default() };
+            self.prefer_apart(term, FULL_WEIGHT);
+        }
+    }
+
+    fn prefer_apart(&mut self, term: PodTerm, weight: i32) {
+        self.fix.summary = format!("preferred anti-affinity on {}", term.topology_key);
+        if !self.placement.affinity.apart.preferred.iter().any(|existing| existing.pod_affinity_term == term) {
+            self.edit(Edit::AddPreferredAntiAffinity(WeightedTerm { weight, pod_affinity_term: term }));
+        }
+    }
+
+    /// The scheduler spreads over zones by default, but only pods that have no constraint at all.
+    fn restore_zone_default(&mut self, fallback: &Selector) -> Result<(), Need> {
+        let constraints = &self.placement.constraints;
+        let spreads_zones =
+            constraints.iter().any(|one| one.topology_key == ZONE && one.selects(&self.case.workload.labels));
+        if !constraints.is_empty()
+            && !spreads_zones
+            && self.nodes.coverage(ZONE).works()
+            && self.has_room_for_soft(ZONE, None)
+        {
+            let owners = self.case.controller()?.and_then(|controller| controller.selector.as_ref());
+            let default = Constraint::soft(ZONE, owners.unwrap_or(fallback).clone());
+            self.edit(Edit::AddConstraint(Constraint { max_skew: DEFAULT_ZONE_SKEW, ..default }));
+        }
+        Ok(())
+    }
+
+    fn has_room_for_soft(&self, key: &str, dead: Option<&Constraint>) -> bool {
+        self.placement.constraint(key, Strength::Soft).is_none_or(|taken| Some(taken) == dead)
+            && !self.soft_constraints_are_disabled()
+    }
+
+    /// A node that lacks the key of any one soft constraint scores nothing for all of them.
+    fn soft_constraints_are_disabled(&self) -> bool {
+        obstacle::lasting_constraints(self.case, self.nodes, &self.placement)
+            .any(|one| !one.is_hard() && self.nodes.coverage(&one.topology_key).state() == KeyState::Missing)
+    }
+
+    fn give_reason(&mut self, was_required: bool, reason: &str) {
+        if was_required {
+            self.fix.summary = format!("{} (not hard: {reason})", self.fix.summary);
+        }
+    }
+
+    fn put(&mut self, new: Constraint, dead: Option<&Constraint>) {
+        self.edit(match dead {
+            Some(dead) => Edit::replace(dead, new),
+            None => Edit::AddConstraint(new),
+        });
+    }
+
+    fn edit(&mut self, edit: Edit) {
+        edit.apply(&mut self.placement);
+        self.fix.edits.push(edit);
+    }
+}

@@ -1,0 +1,88 @@
+//! A rule whose selector misses the pods that it was written for.
+
+use super::dead_spread;
+use crate::policy::edit::{Edit, Fix};
+use crate::policy::remedy::Remedy;
+use crate::policy::{Case, Fault, Need, Plan, Rule};
+use crate::topology::Nodes;
+use crate::workload::{Clause, Constraint, PodTerm, REVISION_LABELS, Workload};
+
+pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    let workload = case.workload;
+    for constraint in &workload.placement.constraints {
+        let Some(selector) = &constraint.label_selector else {
+            give_owners_selector(case, nodes, plan, constraint)?;
+            continue;
+        };
+        if let Some(missed) = selector.clauses().find(|clause| !clause.matches(&workload.labels)) {
+            let problem = format!("the spread constraint on {} does not count its own pods", constraint.topology_key);
+            plan.advise(
+                Fault::new(Rule::DeadSelector, problem, mismatch(workload, missed)),
+                "correct the labelSelector",
+            );
+        }
+    }
+    let affinity = &workload.placement.affinity;
+    for (name, terms) in [("affinity", &affinity.near), ("anti-affinity", &affinity.apart)] {
+        for (term, demand) in terms.terms().filter(|(term, _)| term.label_selector.is_none()) {
+            let problem = format!("{} {name} on {} matches no pod", demand.word(), term.topology_key);
+            plan.advise(Fault::new(Rule::DeadSelector, problem, "it has no labelSelector"), "add one");
+        }
+    }
+    for (term, demand) in affinity.apart.terms() {
+        if let Some(missed) = near_miss(workload, term) {
+            let problem = format!("{} anti-affinity on {} just misses its own pods", demand.word(), term.topology_key);
+            let advice = "correct it or, if it means other pods, skip this rule";
+            plan.advise(Fault::new(Rule::DeadSelector, problem, mismatch(workload, missed)), advice);
+        }
+    }
+    Ok(())
+}
+
+/// The one clause that keeps a term from selecting the pod, where others do describe it. A negative clause that
+/// fails is how a term says "the others", so it is no miss.
+pub fn near_miss<'a>(workload: &Workload, term: &'a PodTerm) -> Option<Clause<'a>> {
+    let selector = term.label_selector.as_ref()?;
+    let mut missed = selector.clauses().filter(|clause| !clause.matches(&workload.labels));
+    let (first, second) = (missed.next()?, missed.next());
+    let describes_pod =
+        selector.clauses().any(|clause| clause.operator.is_positive() && clause.matches(&workload.labels));
+    let is_near = second.is_none() && first.operator.is_positive() && describes_pod;
+    (is_near && term.reaches(&workload.namespace) && term.mismatch_label_keys.is_empty()).then_some(first)
+}
+
+fn mismatch(workload: &Workload, clause: Clause) -> String {
+    match workload.labels.get(clause.key) {
+        Some(value) => format!("it asks for {clause}, and the pod has {}={value}", clause.key),
+        None => format!("it asks for {clause}, and the pod has no such label"),
+    }
+}
+
+fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: &Constraint) -> Result<(), Need> {
+    let key = &constraint.topology_key;
+    let fault = Fault::new(
+        Rule::DeadSelector,
+        format!("the spread constraint on {key} counts no pods"),
+        "it has no labelSelector",
+    );
+    let is_dead = dead_spread::is_dead(nodes, constraint);
+    let owners = case.controller()?.and_then(|controller| controller.selector.clone());
+    let Some(mut selector) = owners.filter(|_| !is_dead || case.is_failure_domain(key)) else {
+        plan.advise(fault, "add one");
+        return Ok(());
+    };
+    // The remedy decides where one revision is to be counted.
+    if selector.clauses().any(|clause| !REVISION_LABELS.contains(&clause.key)) {
+        selector.match_labels.retain(|key, _| !REVISION_LABELS.contains(&key.as_str()));
+    }
+    let fix = if is_dead {
+        // `dead-spread` comes next, and moves it to a key that works.
+        let selecting = Constraint { label_selector: Some(selector), ..constraint.clone() };
+        Fix::new("count its owner's pods", [Edit::replace(constraint, selecting)])
+    } else {
+        let fix = Remedy::new(case, nodes, plan).for_constraint(constraint, key, selector)?;
+        Fix { summary: format!("count its owner's pods, in a {}", fix.summary), ..fix }
+    };
+    plan.repair(case, fault, fix);
+    Ok(())
+}

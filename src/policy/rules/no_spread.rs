@@ -1,0 +1,62 @@
+//! Replicas that nothing keeps apart, where the scheduler's default spread is too weak or has been switched off.
+
+use super::{dead_selector, dead_spread};
+use crate::policy::remedy::Remedy;
+use crate::policy::{Action, Case, Fault, Need, Plan, Rule};
+use crate::topology::keys::{HOSTNAME, ZONE, ZONES};
+use crate::topology::{KeyState, Nodes};
+use crate::workload::{Demand, Placement, PodTerm};
+
+pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    let placement = &plan.placement;
+    if !case.is_replicated() || is_kept_apart(case, nodes, placement) || would_do_harm(case, nodes, placement) {
+        return Ok(());
+    }
+    let evidence = if !ZONES.iter().any(|zone| nodes.any_has(zone)) {
+        nodes.coverage(ZONE).to_string()
+    } else if !placement.constraints.is_empty() {
+        "its spread constraints do not part them, and switch off the scheduler's default".to_owned()
+    } else if placement.affinity.apart.terms().any(|(term, _)| has_dead_selector(case, term)) {
+        "its anti-affinity does not select them".to_owned()
+    } else {
+        return Ok(());
+    };
+    let several = case.controller()?.filter(|controller| controller.replicas > 1 && nodes.len() > 1);
+    let Some(selector) = several.and_then(|controller| controller.selector.as_ref()) else { return Ok(()) };
+    let fallback = case.settings.fallbacks().find(|key| *key != HOSTNAME && nodes.coverage(key).works());
+    let keys: Vec<&str> = fallback.into_iter().chain([HOSTNAME]).collect();
+    let fix = Remedy::new(case, nodes, plan).unasked(&keys, selector)?;
+    plan.repair(case, Fault::new(Rule::NoSpread, "nothing keeps the replicas apart", evidence), fix);
+    Ok(())
+}
+
+fn is_kept_apart(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
+    let workload = case.workload;
+    let by_constraint = placement.constraints.iter().any(|one| {
+        let coverage = nodes.coverage(&one.topology_key);
+        one.selects(&workload.labels) && (coverage.works() || coverage.domains > 1)
+    });
+    by_constraint
+        || placement.affinity.apart.terms().any(|(term, demand)| {
+            let state = nodes.coverage(&term.topology_key).state();
+            workload.is_selected_by(term)
+                && (state == KeyState::Works || (state, demand) == (KeyState::Uniform, Demand::Required))
+        })
+}
+
+/// A constraint that nobody asked for must not outweigh a preference, buy nodes, or sit beside one that disables it.
+fn would_do_harm(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
+    let affinity = &placement.affinity;
+    let avoids_others = |term: &PodTerm| !has_dead_selector(case, term) && nodes.coverage(&term.topology_key).works();
+    !affinity.nodes.preferred.is_empty()
+        || !affinity.near.preferred.is_empty()
+        || case.workload.placement.affinity.apart.preferred.iter().any(|one| avoids_others(&one.pod_affinity_term))
+        || placement.constraints.iter().any(|one| dead_spread::is_dead(nodes, one))
+        || nodes.any_from_karpenter()
+}
+
+/// Skipping `dead-selector` is how an author says that a term means other pods.
+fn has_dead_selector(case: Case, term: &PodTerm) -> bool {
+    case.action(Rule::DeadSelector) != Action::Off
+        && (term.label_selector.is_none() || dead_selector::near_miss(case.workload, term).is_some())
+}

@@ -1,0 +1,36 @@
+//! A hard constraint that counts domains which only tainted nodes are in. They stay empty, and cap all the others.
+
+use super::dead_spread;
+use crate::policy::edit::{Edit, Fix};
+use crate::policy::{Case, Fault, Need, Plan, Rule};
+use crate::topology::Nodes;
+use crate::workload::{Constraint, Inclusion};
+
+pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    let workload = case.workload;
+    let ignores_taints =
+        |one: &&Constraint| one.node_taints_policy != Some(Inclusion::Honor) && one.selects(&workload.labels);
+    let candidates: Vec<Constraint> = plan.placement.hard_constraints().filter(ignores_taints).cloned().collect();
+    for constraint in candidates.iter().filter(|one| !dead_spread::is_dead(nodes, one)) {
+        let key = &constraint.topology_key;
+        let counted = case.topology.counted(constraint, &plan.placement, &workload.tolerations).joined();
+        let all = counted.coverage(key).domains;
+        let usable = counted.tolerated(&workload.tolerations).coverage(key).domains;
+        if usable == all || usable == 0 {
+            continue;
+        }
+        let problem = format!("the hard spread over {key} stops at {} in each domain", constraint.max_skew);
+        let fault = Fault::new(
+            Rule::UnusableDomain,
+            problem,
+            format!("{} of its {all} domains hold only tainted nodes", all - usable),
+        );
+        if constraint.node_taints_policy.is_none() {
+            let honouring = Constraint { node_taints_policy: Some(Inclusion::Honor), ..constraint.clone() };
+            plan.repair(case, fault, Fix::new("set nodeTaintsPolicy: Honor", [Edit::replace(constraint, honouring)]));
+        } else if super::too_few_domains::exceeds_cap(case, constraint, usable)? {
+            plan.advise(fault, "change nodeTaintsPolicy from Ignore to Honor");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Making users' text safe and short enough for terminals, warnings and Events.
+
+use std::borrow::Cow;
+
+/// Escapes whatever could move a cursor, break a line or reorder text on screen.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unsafe(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// Cuts `text` to at most `bytes`, marking the cut.
+pub fn shorten(mut text: String, bytes: usize) -> String {
+    const MARK: &str = "...";
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes.saturating_sub(MARK.len())));
+        text.push_str(MARK);
+    }
+    text
+}
+
+/// "1 node", "3 nodes".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The candidate that `word` is most likely a misspelling of.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = shorten(word.to_lowercase(), 320);
+    candidates.into_iter().min_by_key(|candidate| strsim::osa_distance(&word, &candidate.to_lowercase()))
+}
+
+/// Whether `a` becomes `b` in at most `edits` slips of the keyboard.
+pub fn within_edits(a: &str, b: &str, edits: usize) -> bool {
+    a.len().abs_diff(b.len()) <= edits && strsim::osa_distance(a, b) <= edits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_controls_and_direction_overrides() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn shortens_on_a_character_boundary() {
+        assert_eq!(shorten("ééééé".into(), 8), "éé...");
+        assert_eq!(shorten("short".into(), 5), "short");
+    }
+}

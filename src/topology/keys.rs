@@ -1,0 +1,91 @@
+//! Well-known node labels, and their other spellings.
+
+use crate::text::within_edits;
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const ZONES: [&str; 3] = [ZONE, "failure-domain.beta.kubernetes.io/zone", "zone"];
+pub const REGIONS: [&str; 3] = [REGION, "failure-domain.beta.kubernetes.io/region", "region"];
+
+/// The kinds of failure domain that Kubernetes itself names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Region,
+    Zone,
+    Host,
+}
+
+impl Level {
+    /// The level that a key means, however it is spelt. A vendor's own zone label is not guessed at.
+    pub fn of(key: &str) -> Option<Self> {
+        let exact = [Self::Zone, Self::Host, Self::Region].into_iter().find(|level| level.spellings().contains(&key));
+        exact.or_else(|| {
+            let key = key.to_ascii_lowercase();
+            let (prefix, name) = key.rsplit_once('/').unwrap_or(("", &key));
+            let is_upstream = prefix.ends_with("kubernetes.io")
+                || prefix.ends_with("k8s.io")
+                || ["kubernetes.io", "topology.kubernetes.io"].iter().any(|right| within_edits(prefix, right, 2));
+            let means = |right: &str| if is_upstream { within_edits(name, right, 1) } else { key == right };
+            if within_edits(name, "hostname", 1)
+                || within_edits(&key, HOSTNAME, 2)
+                || (is_upstream && matches!(name, "host" | "node" | "nodename"))
+            {
+                Some(Self::Host)
+            } else if means("zone") {
+                Some(Self::Zone)
+            } else {
+                means("region").then_some(Self::Region)
+            }
+        })
+    }
+
+    pub fn spellings(self) -> &'static [&'static str] {
+        match self {
+            Self::Region => &REGIONS,
+            Self::Zone => &ZONES,
+            Self::Host => &[HOSTNAME],
+        }
+    }
+}
+
+/// What a key is about, without its vendor's prefix or style: `a.example/capacityType` is `capacitytype`.
+pub fn subject(key: &str) -> String {
+    let name = key.rsplit('/').next().unwrap_or(key);
+    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+pub fn is_platform(key: &str) -> bool {
+    matches!(key.strip_prefix("beta.").unwrap_or(key), "kubernetes.io/os" | "kubernetes.io/arch")
+}
+
+pub fn is_role(key: &str) -> bool {
+    key.starts_with("node-role.kubernetes.io/") || matches!(key, "kubernetes.io/role" | "node.kubernetes.io/role")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn recognises_spellings_and_slips() {
+        for (key, level) in [
+            ("failure-domain.beta.kubernetes.io/zone", Some(Level::Zone)),
+            ("kubernetes.io/zone", Some(Level::Zone)),
+            ("topology.kubernetes.io/zones", Some(Level::Zone)),
+            ("topology.kubernets.io/zone", Some(Level::Zone)),
+            ("Region", Some(Level::Region)),
+            ("topology.kubernetes.io/hostname", Some(Level::Host)),
+            ("topology.kubernetes.io/node", Some(Level::Host)),
+            ("kubernetes.io/hostnmae", Some(Level::Host)),
+            ("kubernetes.io.hostname", Some(Level::Host)),
+            ("hostname", Some(Level::Host)),
+            ("topology.kubernetes.io/rack", None),
+            ("kubernetes.io/role", None),
+            ("topology.ebs.csi.aws.com/zone", None),
+            ("capacity-spread", None),
+        ] {
+            assert_eq!(Level::of(key), level, "{key}");
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! An immutable index of the nodes: which of them a pod can use, and how a key is spread over those.
+
+pub mod keys;
+mod members;
+mod node;
+mod nodes;
+mod store;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use self::members::Members;
+pub use self::members::NodeSet;
+use self::node::{Label, Taint};
+pub use self::node::{Node, NodeObject};
+pub use self::nodes::{Coverage, KeyState, Nodes};
+pub use self::store::NodeStore;
+
+#[derive(Debug, Default)]
+pub struct Topology {
+    /// Sorted by name.
+    nodes: Vec<Arc<Node>>,
+    columns: HashMap<Box<str>, Column>,
+    taints: Vec<(Taint, Members)>,
+    virtual_nodes: NodeSet,
+}
+
+/// One label key across the cluster.
+#[derive(Debug)]
+struct Column {
+    labelled: Members,
+    /// Sorted by value.
+    domains: Vec<(Arc<Label>, Members)>,
+    /// Whether no two nodes share a value, so that counting domains is counting nodes.
+    is_unique: bool,
+}
+
+impl Topology {
+    fn new(nodes: Vec<Arc<Node>>) -> Self {
+        let total = nodes.len();
+        // Equal labels are one allocation, so an address is a cheap stand-in for two strings.
+        let mut by_label: HashMap<*const Label, (&Arc<Label>, Vec<usize>)> = HashMap::default();
+        let mut by_taint: HashMap<&Taint, Vec<usize>> = HashMap::default();
+        let mut virtual_nodes = NodeSet::with_capacity(total);
+        for (position, node) in nodes.iter().enumerate() {
+            for label in &node.labels {
+                by_label.entry(Arc::as_ptr(label)).or_insert_with(|| (label, Vec::with_capacity(1))).1.push(position);
+            }
+            for taint in &node.taints {
+                by_taint.entry(taint).or_default().push(position);
+            }
+            virtual_nodes.set(position, node.is_virtual());
+        }
+        let mut by_key: HashMap<&str, Vec<(&Arc<Label>, Vec<usize>)>> = HashMap::default();
+        for (label, positions) in by_label.into_values() {
+            by_key.entry(&label.key).or_default().push((label, positions));
+        }
+        let columns = by_key.into_iter().map(|(key, domains)| (key.into(), Column::new(domains, total))).collect();
+        let taints = by_taint.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect();
+        Self { nodes, columns, taints, virtual_nodes }
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.position(name).map(|position| &*self.nodes[position])
+    }
+
+    /// Every label key on any node, in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.columns.keys().map(|key| &**key)
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.columns.contains_key(key)
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
+    }
+}
+
+impl Column {
+    fn new(mut domains: Vec<(&Arc<Label>, Vec<usize>)>, total: usize) -> Self {
+        domains.sort_unstable_by(|(a, _), (b, _)| a.value.cmp(&b.value));
+        let labelled: Vec<usize> = domains.iter().flat_map(|(_, positions)| positions).copied().collect();
+        Self {
+            is_unique: labelled.len() == domains.len(),
+            labelled: Members::new(labelled, total),
+            domains: domains.into_iter().map(|(label, on)| (label.clone(), Members::new(on, total))).collect(),
+        }
+    }
+
+    fn domain(&self, value: &str) -> Option<&Members> {
+        let position = self.domains.binary_search_by(|(label, _)| (*label.value).cmp(value)).ok()?;
+        Some(&self.domains[position].1)
+    }
+}

@@ -1,0 +1,65 @@
+//! The changing set of nodes, from which each immutable [`Topology`] is built.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::Topology;
+use super::node::{Label, Node, NodeObject, Taint};
+
+#[derive(Debug, Default)]
+pub struct NodeStore {
+    nodes: BTreeMap<Box<str>, Arc<Node>>,
+    labels: HashSet<Arc<Label>>,
+}
+
+impl NodeStore {
+    /// Adds or updates a node. Returns whether anything that placement depends on changed.
+    pub fn apply(&mut self, mut object: NodeObject) -> bool {
+        let labels = std::mem::take(&mut *object.metadata.labels).into_iter();
+        let node = Node {
+            name: object.metadata.name.into(),
+            labels: labels.map(|(key, value)| self.share(Label { key: key.into(), value: value.into() })).collect(),
+            taints: object.spec.taints.into_iter().filter(Taint::closes_the_node).collect(),
+        };
+        let changed = self.nodes.get(&node.name).is_none_or(|known| **known != node);
+        if changed {
+            self.nodes.insert(node.name.clone(), Arc::new(node));
+        }
+        changed
+    }
+
+    /// Returns whether the node was known.
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.nodes.remove(name).is_some()
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.nodes.retain(|name, _| keep(name));
+    }
+
+    pub fn index(&mut self) -> Topology {
+        // Without this, the labels of departed nodes would pile up.
+        self.labels.retain(|label| Arc::strong_count(label) > 1);
+        Topology::new(self.nodes.values().cloned().collect())
+    }
+
+    fn share(&mut self, label: Label) -> Arc<Label> {
+        self.labels.get(&label).cloned().unwrap_or_else(|| {
+            let label = Arc::new(label);
+            self.labels.insert(label.clone());
+            label
+        })
+    }
+}
+
+impl FromIterator<NodeObject> for Topology {
+    fn from_iter<I: IntoIterator<Item = NodeObject>>(nodes: I) -> Self {
+        let mut store = NodeStore::default();
+        for node in nodes {
+            store.apply(node);
+        }
+        store.index()
+    }
+}

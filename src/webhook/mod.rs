@@ -1,0 +1,39 @@
+//! The admission webhook.
+//!
+//! ```text
+//! routes ─> body ─> admit ─> review ─> verdict ─> answer        (actix's workers)
+//!                     ^ └─> metrics, Events
+//! serve: watches, rescue, certificates, reloads, Event writing   (the main thread)
+//! ```
+
+mod admit;
+mod body;
+mod reload;
+pub mod review;
+mod routes;
+mod serve;
+mod tls;
+pub mod verdict;
+mod warnings;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use arc_swap::ArcSwap;
+
+pub use self::serve::{Options, Tls, serve};
+use crate::cluster::{Events, Lookups, Rescue, View};
+use crate::metrics::Metrics;
+use crate::policy::Settings;
+
+/// What the request handlers and the background work share.
+struct State {
+    view: View,
+    settings: ArcSwap<Settings>,
+    lookups: Lookups,
+    rescue: Rescue,
+    events: Events,
+    metrics: Arc<Metrics>,
+    budget: body::Budget,
+    is_stopping: AtomicBool,
+}

@@ -1,0 +1,51 @@
+//! The serving certificate, behind a pointer that can be swapped between handshakes.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use arc_swap::ArcSwapOption;
+use rustls::ServerConfig;
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use tracing::info;
+
+use crate::cluster::certificates::Identity;
+use crate::metrics::Metrics;
+
+#[derive(Debug, Default)]
+pub struct Certificate(ArcSwapOption<CertifiedKey>);
+
+impl Certificate {
+    pub fn set(&self, identity: Identity, metrics: &Metrics) {
+        self.0.store(Some(Arc::new(identity.key)));
+        metrics.certificate_expiry.set(identity.expires);
+        info!(expires = %humantime::format_rfc3339(expiry(identity.expires)), "serving a new certificate");
+    }
+
+    pub fn server_config(self: Arc<Self>) -> ServerConfig {
+        ServerConfig::builder().with_no_client_auth().with_cert_resolver(self)
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
+        self.0.load_full()
+    }
+}
+
+pub fn read_files(certificate: &Path, key: &Path) -> Result<Identity> {
+    let (certificate_flag, key_flag) =
+        (format!("--tls-cert {}", certificate.display()), format!("--tls-key {}", key.display()));
+    let pem = std::fs::read(certificate).context(certificate_flag.clone())?;
+    let identity = Identity::read(&pem, &std::fs::read(key).context(key_flag.clone())?);
+    let identity = identity.with_context(|| format!("{certificate_flag} and {key_flag}"))?;
+    let expires = expiry(identity.expires);
+    ensure!(expires.elapsed().is_err(), "{certificate_flag}: expired at {}", humantime::format_rfc3339(expires));
+    Ok(identity)
+}
+
+fn expiry(seconds: i64) -> std::time::SystemTime {
+    UNIX_EPOCH + Duration::from_secs(seconds.try_into().unwrap_or(0))
+}

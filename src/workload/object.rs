@@ -1,0 +1,134 @@
+//! Kubernetes objects as they arrive. Whatever placement does not need is skipped unread.
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::labels::Labels;
+use super::read::{list, or_default};
+
+/// A pod, a pod template or a controller. One shape for all lets a review be read in a single pass.
+#[derive(Debug, Deserialize)]
+pub struct Object<'a> {
+    pub metadata: Option<Metadata>,
+    #[serde(borrow)]
+    pub spec: Spec<'a>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    #[serde(deserialize_with = "or_default")]
+    pub name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub generate_name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub namespace: String,
+    #[serde(deserialize_with = "or_default")]
+    pub uid: String,
+    #[serde(deserialize_with = "or_default")]
+    pub resource_version: String,
+    pub deletion_timestamp: Option<String>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    #[serde(deserialize_with = "list")]
+    pub owner_references: Vec<Owner>,
+}
+
+impl Metadata {
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+/// A reference to an object, usually the one that manages another.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Owner {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    #[serde(deserialize_with = "or_default")]
+    pub controller: bool,
+}
+
+impl Owner {
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec<'a> {
+    #[serde(borrow)]
+    pub affinity: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub topology_spread_constraints: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub node_selector: Option<&'a RawValue>,
+    #[serde(deserialize_with = "list")]
+    pub tolerations: Vec<Toleration>,
+    #[serde(deserialize_with = "list")]
+    pub volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    pub node_name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub scheduler_name: String,
+
+    #[serde(borrow)]
+    pub template: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub job_template: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub selector: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub strategy: Option<&'a RawValue>,
+    pub replicas: Option<u32>,
+    pub parallelism: Option<u32>,
+    pub ordinals: Option<Ordinals>,
+    #[serde(deserialize_with = "list")]
+    pub volume_claim_templates: Vec<ClaimTemplate>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    #[serde(deserialize_with = "or_default")]
+    pub key: String,
+    #[serde(deserialize_with = "or_default")]
+    pub operator: String,
+    #[serde(deserialize_with = "or_default")]
+    pub value: String,
+    #[serde(deserialize_with = "or_default")]
+    pub effect: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Volume {
+    pub persistent_volume_claim: Option<ClaimSource>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ClaimSource {
+    #[serde(default, deserialize_with = "or_default")]
+    pub claim_name: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ClaimTemplate {
+    pub metadata: Option<Named>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Named {
+    #[serde(default, deserialize_with = "or_default")]
+    pub name: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Ordinals {
+    pub start: Option<u32>,
+}

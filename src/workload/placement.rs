@@ -1,0 +1,251 @@
+//! A pod's placement rules: node selector, affinities and spread constraints.
+
+use serde::{Deserialize, Serialize};
+
+use super::labels::Labels;
+use super::read::{list, or_default};
+use super::selector::{Operator, Requirement, Selector, Unknown};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Placement {
+    pub node_selector: Labels,
+    pub affinity: Affinity,
+    pub constraints: Vec<Constraint>,
+}
+
+impl Placement {
+    /// The alternatives of the required node affinity, or `None` if there is none.
+    pub fn node_terms(&self) -> Option<&[NodeTerm]> {
+        self.affinity.nodes.required.as_ref().map(|required| required.terms.as_slice())
+    }
+
+    pub fn hard_constraints(&self) -> impl Iterator<Item = &Constraint> {
+        self.constraints.iter().filter(|constraint| constraint.is_hard())
+    }
+
+    /// The API server allows one constraint for each key and strength.
+    pub fn constraint(&self, key: &str, strength: Strength) -> Option<&Constraint> {
+        self.constraints.iter().find(|found| found.topology_key == key && found.when_unsatisfiable == strength)
+    }
+
+    pub fn pod_rule_count(&self) -> usize {
+        self.constraints.len() + self.affinity.near.terms().count() + self.affinity.apart.terms().count()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Affinity {
+    #[serde(rename = "nodeAffinity", deserialize_with = "or_default")]
+    pub nodes: NodeAffinity,
+    #[serde(rename = "podAffinity", deserialize_with = "or_default")]
+    pub near: PodAffinity,
+    #[serde(rename = "podAntiAffinity", deserialize_with = "or_default")]
+    pub apart: PodAffinity,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct NodeAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    pub required: Option<NodeTerms>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    pub preferred: Vec<Unknown>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+pub struct NodeTerms {
+    #[serde(rename = "nodeSelectorTerms", default, deserialize_with = "list")]
+    pub terms: Vec<NodeTerm>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeTerm {
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub match_expressions: Vec<Requirement>,
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub match_fields: Vec<Requirement>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl NodeTerm {
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.match_expressions.iter().chain(&self.match_fields)
+    }
+
+    /// An empty term matches no node.
+    pub fn is_empty(&self) -> bool {
+        self.requirements().next().is_none()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct PodAffinity {
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    pub required: Vec<PodTerm>,
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    pub preferred: Vec<WeightedTerm>,
+}
+
+impl PodAffinity {
+    pub fn terms(&self) -> impl Iterator<Item = (&PodTerm, Demand)> {
+        let required = self.required.iter().map(|term| (term, Demand::Required));
+        required.chain(self.preferred.iter().map(|one| (&one.pod_affinity_term, Demand::Preferred(one.weight))))
+    }
+}
+
+/// How much an affinity term asks: always, or with a weight.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Demand {
+    Required,
+    Preferred(i32),
+}
+
+impl Demand {
+    pub fn word(self) -> &'static str {
+        if self == Self::Required { "required" } else { "preferred" }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WeightedTerm {
+    pub weight: i32,
+    pub pod_affinity_term: PodTerm,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodTerm {
+    pub topology_key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<Selector>,
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<Selector>,
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub match_label_keys: Vec<String>,
+    #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub mismatch_label_keys: Vec<String>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl PodTerm {
+    /// The selector that the scheduler will use for a pod with these labels.
+    pub fn selector(&self, labels: &Labels) -> Option<Selector> {
+        let mut selector = self.label_selector.clone()?.pinned_to(&self.match_label_keys, labels);
+        for (key, value) in self.mismatch_label_keys.iter().filter_map(|key| labels.get_key_value(key)) {
+            let differs = Requirement::new(key, Operator::NotIn, value);
+            if !selector.match_expressions.contains(&differs) {
+                selector.match_expressions.push(differs);
+            }
+        }
+        Some(selector)
+    }
+
+    /// This term on another key. Its label keys are written out, so the API server stores it as it is.
+    #[must_use]
+    pub fn moved_to(&self, key: &str, labels: &Labels) -> Self {
+        Self {
+            topology_key: key.to_owned(),
+            label_selector: self.selector(labels),
+            match_label_keys: Vec::new(),
+            mismatch_label_keys: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Whether it looks at this namespace and no other.
+    pub fn is_confined_to(&self, namespace: &str) -> bool {
+        self.namespace_selector.is_none() && self.namespaces.iter().all(|listed| listed == namespace)
+    }
+
+    /// Whether it may look at this namespace. A namespace selector is given the benefit of the doubt.
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.namespace_selector.is_some()
+            || self.namespaces.is_empty()
+            || self.namespaces.iter().any(|n| n == namespace)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strength {
+    #[serde(rename = "DoNotSchedule")]
+    Hard,
+    #[serde(rename = "ScheduleAnyway")]
+    Soft,
+}
+
+impl Strength {
+    pub fn word(self) -> &'static str {
+        if self == Self::Hard { "hard" } else { "soft" }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Inclusion {
+    Honor,
+    Ignore,
+}
+
+/// A topology spread constraint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Constraint {
+    pub max_skew: u32,
+    pub topology_key: String,
+    pub when_unsatisfiable: Strength,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<Selector>,
+    #[serde(default, deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
+    pub match_label_keys: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_domains: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_affinity_policy: Option<Inclusion>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_taints_policy: Option<Inclusion>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
+}
+
+impl Constraint {
+    pub fn soft(key: &str, selector: Selector) -> Self {
+        Self {
+            max_skew: 1,
+            topology_key: key.to_owned(),
+            when_unsatisfiable: Strength::Soft,
+            label_selector: Some(selector),
+            match_label_keys: Vec::new(),
+            min_domains: None,
+            node_affinity_policy: None,
+            node_taints_policy: None,
+            unknown: Unknown::new(),
+        }
+    }
+
+    pub fn is_hard(&self) -> bool {
+        self.when_unsatisfiable == Strength::Hard
+    }
+
+    /// The selector that the scheduler will use for a pod with these labels.
+    pub fn selector(&self, labels: &Labels) -> Option<Selector> {
+        Some(self.label_selector.clone()?.pinned_to(&self.match_label_keys, labels))
+    }
+
+    /// Whether a pod with these labels counts towards its own constraint.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// Equality, whether or not the API server has merged `matchLabelKeys` into either.
+    pub fn is_same(&self, other: &Self, labels: &Labels) -> bool {
+        let written_out = |one: &Self| Self { label_selector: one.selector(labels), ..one.clone() };
+        self == other || (self.topology_key == other.topology_key && written_out(self) == written_out(other))
+    }
+}
