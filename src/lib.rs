@@ -4,14 +4,20 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
+mod audit;
 mod cli;
 mod cluster;
 mod document;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod limits;
 mod metrics;
 mod names;
 mod patch;
 mod policy;
+mod preview;
+mod report;
 mod text;
 mod topology;
 mod webhook;

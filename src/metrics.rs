@@ -120,7 +120,7 @@ impl Metrics {
 
     pub fn count_finding(&self, finding: &Finding) {
         let outcome = match finding.outcome {
-            Outcome::Fixed(_) => "fixed",
+            Outcome::Fixed(_) | Outcome::InPlace(_) => "fixed",
             Outcome::Withheld(_) => "withheld",
             Outcome::Covered(_) | Outcome::Advice(_) => "warned",
         };

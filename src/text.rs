@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-/// Escapes whatever could move a cursor, break a line or reorder text on screen.
+/// Whether it could move a cursor, break a line or reorder text on screen.
+pub fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_unsafe) {
         return Cow::Borrowed(text);
     }

@@ -1,5 +1,8 @@
 //! Flags, wiring and exit codes.
 
+mod audit;
+mod explain;
+mod preview;
 mod serve;
 
 use std::ffi::OsStr;
@@ -7,7 +10,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser};
 
@@ -15,6 +18,7 @@ use crate::cluster::Access;
 use crate::text::printable;
 use crate::workload::is_dns_name;
 
+const EXIT_CODES: &str = "Exits 0 with no finding, 1 with findings, and 2 on an error.";
 const PLUGIN: &str = "kubectl-spreadguard";
 
 /// Repairs Kubernetes placement rules that cannot work on the nodes that really exist.
@@ -23,6 +27,17 @@ const PLUGIN: &str = "kubectl-spreadguard";
 enum Command {
     /// Run the admission webhook
     Serve(Box<serve::Serve>),
+    /// Show what the webhook would do to the workloads in some manifests
+    #[command(after_help = EXIT_CODES)]
+    Preview(preview::PreviewCommand),
+    /// Judge the pods that are running in a cluster, changing nothing
+    #[command(after_help = EXIT_CODES)]
+    Audit(audit::AuditCommand),
+    /// Print a rule's documentation
+    Explain(explain::Explain),
+    /// Print a shell's completion script
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -51,9 +66,19 @@ enum Status {
     Error = 2,
 }
 
+impl Status {
+    fn of(has_errors: bool, has_findings: bool) -> Self {
+        match (has_errors, has_findings) {
+            (true, _) => Self::Error,
+            (false, true) => Self::Findings,
+            (false, false) => Self::Clean,
+        }
+    }
+}
+
 pub fn run() -> ExitCode {
     // With two providers compiled in, rustls would refuse to choose.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = crate::cluster::certificates::cryptography().install_default();
     let status = match definition().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => actix_web::rt::System::new().block_on(command.run()).unwrap_or_else(|error| {
             complain("error", &format!("{error:#}"));
@@ -73,7 +98,20 @@ pub fn run() -> ExitCode {
 impl Command {
     async fn run(self) -> Result<Status> {
         match self {
-            Self::Serve(serve) => serve.run().await,
+            Self::Serve(serve) => Box::pin(serve.run()).await,
+            Self::Preview(preview) => preview.run().await,
+            Self::Audit(audit) => audit.run().await,
+            Self::Explain(explain) => explain.run(),
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut definition(),
+                    if is_plugin() { PLUGIN } else { "spreadguard" },
+                    &mut script,
+                );
+                emit(&String::from_utf8_lossy(&script)).map(|()| Status::Clean)
+            }
         }
     }
 }
@@ -92,6 +130,17 @@ fn one_line(error: &clap::Error) -> String {
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let kept = paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
     kept.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
+}
+
+/// Colour is kept for a terminal, unless `NO_COLOR` is set. A reader that has stopped reading is no error.
+fn emit(text: &str) -> Result<()> {
+    let mut out = anstream::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write to standard output")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn complain(level: &str, message: &str) {

@@ -49,7 +49,7 @@ impl Events {
 
     pub fn finding(&self, namespace: &str, subject: &Owner, finding: &Finding) {
         let reason = match finding.outcome {
-            Outcome::Fixed(_) => "PlacementFixed",
+            Outcome::Fixed(_) | Outcome::InPlace(_) => "PlacementFixed",
             Outcome::Withheld(_) => "PlacementFixWithheld",
             Outcome::Covered(_) | Outcome::Advice(_) => "PlacementFault",
         };

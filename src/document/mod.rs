@@ -54,11 +54,15 @@ pub struct Source {
 impl Source {
     /// `-` is standard input.
     pub fn open(path: &Path) -> Result<Self, Remark> {
+        let name = Self::name_of(path);
         if path == Path::new("-") {
-            return Self::read("standard input", std::io::stdin().lock());
+            return Self::read(&name, std::io::stdin().lock());
         }
-        let name = path.display().to_string();
         Self::read(&name, File::open(path).map_err(|error| Remark::on_file(&name, error))?)
+    }
+
+    pub fn name_of(path: &Path) -> String {
+        if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
     }
 
     pub fn read(name: &str, reader: impl Read) -> Result<Self, Remark> {

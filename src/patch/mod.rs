@@ -6,11 +6,12 @@ mod spec;
 mod undo;
 
 use json_patch::Patch;
+use serde_json::Value;
 
 pub use self::record::Record;
 use self::spec::Spec;
 pub use self::undo::undo;
-use crate::policy::{self, Case, Need, Plan};
+use crate::policy::{self, Case, Edit, Need, Plan};
 use crate::workload::{Kind, Labels, Workload};
 use crate::{limits, names};
 
@@ -31,7 +32,7 @@ pub fn enforce(case: Case) -> Result<Decision, Need> {
         || policy::exemption(Case { workload: &Workload { skip: None, ..arrived.clone() }, ..case }).is_none();
     let undone = undo(arrived).filter(|_| is_ours_to_undo());
     let original = undone.as_ref().map_or(arrived, |(original, _)| original);
-    let mut plan = policy::plan(Case { workload: original, ..case })?;
+    let plan = policy::plan(Case { workload: original, ..case })?;
     let was_patched = undone.is_some();
     let has_stale_record = arrived.kind == Kind::DaemonSet && arrived.annotations.contains_key(names::APPLIED);
     if plan.edits.is_empty() && !was_patched && !has_stale_record && !arrived.annotations.contains_key(names::PREVIEW) {
@@ -42,11 +43,9 @@ pub fn enforce(case: Case) -> Result<Decision, Need> {
     if record.as_ref().is_some_and(|record| !fits(&arrived.annotations, names::APPLIED, record)) {
         return Ok(too_large(plan, original));
     }
-    let before = arrived.written.to_spec();
-    let mut after = Spec(if was_patched { original.written.to_spec() } else { before.clone() });
-    plan.edits.iter().for_each(|edit| after.apply(edit));
+    let (before, after) = (arrived.written.to_spec(), edited(original, &plan.edits));
     let patched_kind = if arrived.kind == Kind::DaemonSet { Kind::DaemonSet } else { Kind::Pod };
-    let mut operations = ops::between(&before, &after.0, patched_kind.pod_spec_path());
+    let mut operations = ops::between(&before, &after, patched_kind.pod_spec_path());
 
     if plan.is_hard || undone.is_some_and(|(_, record)| record.hard && arrived.kind != Kind::DaemonSet) {
         let mark = plan.is_hard.then(|| names::REMEDY_HARD.to_owned());
@@ -76,6 +75,13 @@ pub fn preview(case: Case) -> Result<Decision, Need> {
     plan.withhold(&arrived.placement, "preview mode");
     let patch = Patch(ops::set("annotations", &arrived.annotations, names::PREVIEW, record).into_iter().collect());
     Ok(Decision { plan, patch, was_patched })
+}
+
+/// A workload's placement fields, as a pod spec, with `edits` made.
+pub fn edited(workload: &Workload, edits: &[Edit]) -> Value {
+    let mut spec = Spec(workload.written.to_spec());
+    edits.iter().for_each(|edit| spec.apply(edit));
+    spec.0
 }
 
 fn fits(annotations: &Labels, key: &str, value: &str) -> bool {

@@ -3,7 +3,7 @@
 use json_patch::Patch;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Edit, Outcome, Plan, Rule};
+use crate::policy::{Edit, Fault, Outcome, Plan};
 
 const VERSION: u32 = 1;
 
@@ -37,9 +37,11 @@ impl Record {
         serde_json::to_string(&record).unwrap_or_default()
     }
 
-    /// How `rule` fixed the object, if it did.
-    pub fn fix_by(&self, rule: Rule) -> Option<&str> {
-        self.findings.iter().find(|reason| reason.rule == rule.name()).map(|reason| reason.fix.as_str())
+    /// How a rule fixed the object, if it did. The closest match, as wording and evidence change over time.
+    pub fn fix_for(&self, fault: &Fault) -> Option<&str> {
+        let by_rule = self.findings.iter().filter(|reason| reason.rule == fault.rule.name());
+        let closest = by_rule.max_by_key(|reason| (reason.problem == fault.problem, reason.evidence == fault.evidence));
+        closest.map(|reason| reason.fix.as_str())
     }
 }
 

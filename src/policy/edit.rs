@@ -26,6 +26,16 @@ impl Edit {
         Some(Self::RemoveConstraint { old: old.clone(), index })
     }
 
+    /// Whether it leaves the pod with no rule that could keep it off a node, beyond those that it had.
+    pub fn is_soft(&self) -> bool {
+        match self {
+            Self::AddConstraint(new) => !new.is_hard(),
+            Self::ReplaceConstraint { new, .. } => !new.is_hard(),
+            Self::RemoveConstraint { .. } | Self::AddPreferredAntiAffinity(_) => true,
+            Self::AddRequiredAntiAffinity(_) | Self::MergeNodeTerms { .. } | Self::AddNodeSelector { .. } => false,
+        }
+    }
+
     pub(super) fn adds_a_rule_on(&self, key: &str) -> bool {
         match self {
             Self::AddConstraint(new) => new.topology_key == key,

@@ -87,6 +87,8 @@ impl fmt::Display for Fault {
 pub enum Outcome {
     /// The plan repairs it, in this way.
     Fixed(String),
+    /// A live object was repaired in this way.
+    InPlace(String),
     /// This repair exists, and the policy or the namespace's mode holds it back.
     Withheld(String),
     /// Another rule of the author's already does all that a remedy could.
@@ -100,6 +102,7 @@ impl Outcome {
     pub fn parts(&self) -> (&'static str, &str) {
         match self {
             Self::Fixed(text) => ("fix", text),
+            Self::InPlace(text) => ("remedy in place", text),
             Self::Withheld(text) => ("fix not applied", text),
             Self::Covered(text) => ("nothing added", text),
             Self::Advice(text) => ("to do", text),

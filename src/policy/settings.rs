@@ -112,7 +112,14 @@ impl Settings {
     }
 
     pub fn read(source: &Source) -> Result<Self, Remark> {
-        match source.settings()?.as_slice() {
+        let mut documents = source.settings()?;
+        // Helm, and every other reader of YAML 1.1, turns an unquoted `off` into `false`.
+        let actions = documents.iter_mut().filter_map(|document| document.get_mut("rules")?.as_object_mut());
+        actions
+            .flat_map(|rules| rules.values_mut())
+            .filter(|action| **action == false)
+            .for_each(|action| *action = "off".into());
+        match documents.as_slice() {
             [] => Ok(Self::default()),
             [document] if document.is_object() => {
                 parse(&document.to_string()).map_err(|fault| source.remark(0, &with_hint(fault)))

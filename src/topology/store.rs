@@ -53,13 +53,3 @@ impl NodeStore {
         })
     }
 }
-
-impl FromIterator<NodeObject> for Topology {
-    fn from_iter<I: IntoIterator<Item = NodeObject>>(nodes: I) -> Self {
-        let mut store = NodeStore::default();
-        for node in nodes {
-            store.apply(node);
-        }
-        store.index()
-    }
-}

@@ -34,6 +34,7 @@ struct State {
     rescue: Rescue,
     events: Events,
     metrics: Arc<Metrics>,
+    certificate: Arc<tls::Certificate>,
     budget: body::Budget,
     is_stopping: AtomicBool,
 }

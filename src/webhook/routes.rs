@@ -39,10 +39,11 @@ async fn mutate(state: Data<State>, request: HttpRequest, payload: Payload) -> H
     }
 }
 
-/// Until there is a certificate that the API server trusts, no handshake succeeds, so that needs no check here.
 async fn ready(state: Data<State>) -> HttpResponse {
     if state.is_stopping.load(Ordering::Relaxed) {
         text(StatusCode::SERVICE_UNAVAILABLE, "stopping")
+    } else if !state.certificate.is_set() {
+        text(StatusCode::SERVICE_UNAVAILABLE, "the API server does not trust our certificate yet")
     } else if state.view.is_listed() {
         text(StatusCode::OK, "ok")
     } else {

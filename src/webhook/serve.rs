@@ -56,6 +56,7 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
     let metrics = Arc::new(Metrics::new());
     metrics.policy_valid.set(1);
     let (events, notices) = Events::new(metrics.clone());
+    let certificate = Arc::new(Certificate::new()?);
     let state = Data::new(State {
         view: View::new(options.max_cache_age),
         settings: ArcSwap::from_pointee(settings),
@@ -63,12 +64,12 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
         rescue: Rescue::new(),
         events,
         metrics: metrics.clone(),
+        certificate: certificate.clone(),
         budget: Budget::default(),
         is_stopping: AtomicBool::new(false),
     });
-    let certificate = Arc::new(Certificate::default());
     let stop = stop_signal().context("cannot listen for signals")?;
-    let admission = admission_server(options.listen, state.clone(), certificate.clone())?;
+    let admission = admission_server(options.listen, state.clone())?;
     let monitoring = options.metrics_listen.map(|address| monitoring_server(address, state.clone())).transpose()?;
 
     info!(version = env!("CARGO_PKG_VERSION"), address = %options.listen, "listening");
@@ -108,7 +109,8 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
     }
 }
 
-fn admission_server(address: SocketAddr, state: Data<State>, certificate: Arc<Certificate>) -> Result<Server> {
+fn admission_server(address: SocketAddr, state: Data<State>) -> Result<Server> {
+    let tls = state.certificate.clone().server_config()?;
     let server = HttpServer::new(move || App::new().app_data(state.clone()).configure(routes::admission))
         .workers(std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_WORKERS)))
         .max_connections(CONNECTIONS_PER_WORKER)
@@ -118,10 +120,7 @@ fn admission_server(address: SocketAddr, state: Data<State>, certificate: Arc<Ce
         .tcp_nodelay(true)
         .shutdown_timeout(DRAIN_SECONDS)
         .disable_signals();
-    Ok(server
-        .bind_rustls_0_23(address, certificate.server_config())
-        .with_context(|| format!("--listen {address}"))?
-        .run())
+    Ok(server.bind_rustls_0_23(address, tls).with_context(|| format!("--listen {address}"))?.run())
 }
 
 fn monitoring_server(address: SocketAddr, state: Data<State>) -> Result<Server> {
@@ -161,7 +160,9 @@ async fn keep_certificate(tls: &Tls, files: Option<Files>, served: &Certificate,
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move { drop(tokio::select! { got = terminate.recv() => got, got = interrupt.recv() => got }) })
+    Ok(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    })
 }
 
 #[cfg(not(unix))]

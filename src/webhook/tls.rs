@@ -11,27 +11,40 @@ use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 use tracing::info;
 
-use crate::cluster::certificates::Identity;
+use crate::cluster::certificates::{Identity, cryptography};
 use crate::metrics::Metrics;
 
-#[derive(Debug, Default)]
-pub struct Certificate(ArcSwapOption<CertifiedKey>);
+#[derive(Debug)]
+pub struct Certificate {
+    real: ArcSwapOption<CertifiedKey>,
+    until_then: Arc<CertifiedKey>,
+}
 
 impl Certificate {
+    pub fn new() -> Result<Self> {
+        Ok(Self { real: ArcSwapOption::empty(), until_then: Arc::new(Identity::untrusted()?.key) })
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.real.load().is_some()
+    }
+
     pub fn set(&self, identity: Identity, metrics: &Metrics) {
-        self.0.store(Some(Arc::new(identity.key)));
+        self.real.store(Some(Arc::new(identity.key)));
         metrics.certificate_expiry.set(identity.expires);
         info!(expires = %humantime::format_rfc3339(expiry(identity.expires)), "serving a new certificate");
     }
 
-    pub fn server_config(self: Arc<Self>) -> ServerConfig {
-        ServerConfig::builder().with_no_client_auth().with_cert_resolver(self)
+    pub fn server_config(self: Arc<Self>) -> Result<ServerConfig> {
+        let builder =
+            ServerConfig::builder_with_provider(Arc::new(cryptography())).with_safe_default_protocol_versions()?;
+        Ok(builder.with_no_client_auth().with_cert_resolver(self))
     }
 }
 
 impl ResolvesServerCert for Certificate {
     fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
-        self.0.load_full()
+        self.real.load_full().or_else(|| Some(self.until_then.clone()))
     }
 }
 

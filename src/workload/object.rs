@@ -84,6 +84,7 @@ pub struct Spec<'a> {
     pub selector: Option<&'a RawValue>,
     #[serde(borrow)]
     pub strategy: Option<&'a RawValue>,
+    pub update_strategy: Option<UpdateStrategy>,
     pub replicas: Option<u32>,
     pub parallelism: Option<u32>,
     pub ordinals: Option<Ordinals>,
@@ -126,6 +127,11 @@ pub struct ClaimTemplate {
 pub struct Named {
     #[serde(default, deserialize_with = "or_default")]
     pub name: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct UpdateStrategy {
+    pub r#type: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]

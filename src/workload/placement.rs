@@ -181,12 +181,6 @@ pub enum Strength {
     Soft,
 }
 
-impl Strength {
-    pub fn word(self) -> &'static str {
-        if self == Self::Hard { "hard" } else { "soft" }
-    }
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Inclusion {
     Honor,

@@ -19,7 +19,7 @@ use serde_json::json;
 use tracing::{error, info, warn};
 
 use self::issue::{Material, Order};
-pub use self::pem::Identity;
+pub use self::pem::{Identity, cryptography};
 use super::{Api, ApiError, Resource};
 use crate::metrics::Metrics;
 

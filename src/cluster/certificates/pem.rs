@@ -3,10 +3,16 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
 use x509_parser::extensions::GeneralName;
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small, and kube uses it too")]
+pub fn cryptography() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 /// A certificate chain and its key, known to belong together.
 pub struct Identity {
@@ -16,6 +22,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// One that nobody trusts, so that probes are answered while the real one is awaited.
+    pub fn untrusted() -> Result<Self> {
+        let made = rcgen::generate_simple_self_signed(["not-ready.invalid".to_owned()])?;
+        Self::read(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes())
+    }
+
     pub fn read(certificates: &[u8], key: &[u8]) -> Result<Self> {
         let chain: Vec<_> =
             CertificateDer::pem_slice_iter(certificates).collect::<Result<_, _>>().ok().unwrap_or_default();
@@ -23,7 +35,7 @@ impl Identity {
         let expires = Summary::of(&chain[0])?.expires;
         let key =
             PrivateKeyDer::from_pem_slice(key).ok().context("the key is not an unencrypted private key in PEM form")?;
-        let key = CertifiedKey::from_der(chain, key, &rustls::crypto::ring::default_provider());
+        let key = CertifiedKey::from_der(chain, key, &cryptography());
         Ok(Self { key: key.context("the key does not go with the certificate")?, expires })
     }
 }
