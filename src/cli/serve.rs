@@ -1,6 +1,6 @@
 //! `spreadguard serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -110,7 +110,9 @@ impl Serve {
 
 /// `:8443` means every interface, as it does for the rest of Kubernetes.
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let full = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.to_owned() };
+    // A pod's address may be of either family. On Linux `[::]` takes both, if there is IPv6 at all.
+    let everywhere = || if UdpSocket::bind("[::]:0").is_ok() { "[::]" } else { "0.0.0.0" };
+    let full = if text.starts_with(':') { format!("{}{text}", everywhere()) } else { text.to_owned() };
     full.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("expected HOST:PORT, such as 0.0.0.0:8443")
 }
 
