@@ -1,0 +1,54 @@
+//! A real Kubernetes control plane on loopback, and spreadguard behind it. The demo, the end-to-end tests and the load
+//! benchmark all use it.
+//!
+//! etcd, kube-apiserver, kube-scheduler and kube-controller-manager are the upstream programs. Nodes are only API
+//! objects, and a thread stands in for their kubelets.
+
+#![allow(dead_code, unused_imports, reason = "each program that includes this uses a part of it")]
+
+mod binaries;
+mod client;
+mod cluster;
+mod connection;
+mod kubelet;
+mod process;
+mod webhook;
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+pub use client::{Answer, Client, Trust};
+pub use cluster::{Cluster, Setup, items, path_of};
+pub use connection::Connection;
+pub use process::{Process, free_port};
+use serde_json::Value;
+pub use webhook::{CONFIGURATIONS, Webhook, shipped_manifests};
+
+/// Polls until `attempt` succeeds. If it never does, its last complaint is the failure.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(complaint) => assert!(Instant::now() < deadline, "gave up waiting for {what}: {complaint}"),
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+#[track_caller]
+pub fn eventually_equal<T: PartialEq + std::fmt::Debug>(what: &str, wanted: &T, mut actual: impl FnMut() -> T) {
+    eventually(what, || {
+        let got = actual();
+        if got == *wanted { Ok(()) } else { Err(format!("got {got:?}, wanted {wanted:?}")) }
+    });
+}
+
+pub fn project_file(path: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn read_yaml(path: &Path) -> Vec<Value> {
+    serde_saphyr::from_str_multiple(&std::fs::read_to_string(path).unwrap()).unwrap()
+}

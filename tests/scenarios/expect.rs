@@ -1,0 +1,115 @@
+//! Holding the live pods against an `expect` step.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, items, path_of};
+use crate::workloads::{NAMESPACE, WORKLOAD_LABEL, Workload};
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+/// For so long, no pod may change before an expectation counts as met.
+const STEADY: Duration = Duration::from_millis(700);
+const GIVE_UP: Duration = Duration::from_mins(1);
+
+pub fn wait(cluster: &Cluster, workloads: &[&Workload], expected: &Value) -> Result<(), String> {
+    let (started, mut changed, mut versions) = (Instant::now(), Instant::now(), Vec::new());
+    loop {
+        let pods = cluster.pods(NAMESPACE, "");
+        let current: Vec<Value> = pods.iter().map(|pod| pod["metadata"]["resourceVersion"].clone()).collect();
+        if current != versions {
+            (versions, changed) = (current, Instant::now());
+        }
+        match check(cluster, workloads, &pods, expected) {
+            Ok(()) if changed.elapsed() > STEADY => return Ok(()),
+            outcome if started.elapsed() > GIVE_UP => {
+                return outcome.and(Err("the pods never stopped changing".to_owned()));
+            }
+            _ => std::thread::sleep(Duration::from_millis(200)),
+        }
+    }
+}
+
+fn check(cluster: &Cluster, workloads: &[&Workload], pods: &[Value], expected: &Value) -> Result<(), String> {
+    let nodes = items(&cluster.get("/api/v1/nodes"));
+    let mut everyone = Vec::new();
+    for workload in workloads {
+        let own: Vec<&Value> =
+            pods.iter().filter(|pod| pod["metadata"]["labels"][WORKLOAD_LABEL] == *workload.name).collect();
+        let mut specs: Vec<&Value> = own.iter().map(|pod| &pod["spec"]).collect();
+        let live = (workload.kind != "Pod").then(|| cluster.get(&path_of(&workload.objects()[0])));
+        if let Some(live) = &live {
+            has_settled(live, own.len()).map_err(|miss| format!("{}: {miss}", workload.name))?;
+            if workload.kind == "DaemonSet" {
+                specs = vec![&live["spec"]["template"]["spec"]];
+            }
+        }
+        let is_unchanged = specs.iter().all(|spec| rules(spec) == rules(&workload.entry["spec"]));
+        if expected["together"] != true {
+            compare(&own, &nodes, is_unchanged, expected).map_err(|miss| format!("{}: {miss}", workload.name))?;
+        }
+        everyone.extend(own);
+    }
+    if expected["together"] == true { compare(&everyone, &nodes, false, expected) } else { Ok(()) }
+}
+
+pub fn rules(spec: &Value) -> [&Value; 3] {
+    ["affinity", "topologySpreadConstraints", "nodeSelector"].map(|field| &spec[field])
+}
+
+/// Every pod that the controller wants exists, and is of its newest template.
+fn has_settled(live: &Value, pods: usize) -> Result<(), String> {
+    let status = &live["status"];
+    let wanted = live["spec"].get("replicas").unwrap_or(&status["desiredNumberScheduled"]);
+    let updated = status.get("updatedReplicas").unwrap_or(&status["updatedNumberScheduled"]);
+    let is_settled =
+        status["observedGeneration"] == live["metadata"]["generation"] && *wanted == pods && updated == wanted;
+    if is_settled { Ok(()) } else { Err(format!("its controller has not finished: {pods} pods, {status}")) }
+}
+
+fn compare(pods: &[&Value], nodes: &[Value], is_unchanged: bool, expected: &Value) -> Result<(), String> {
+    let by = |key: &str| {
+        let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+        for node in
+            pods.iter().filter_map(|pod| nodes.iter().find(|node| node["metadata"]["name"] == pod["spec"]["nodeName"]))
+        {
+            *counts.entry(node["metadata"]["labels"][key].as_str().unwrap_or("")).or_default() += 1;
+        }
+        counts
+    };
+    let largest_first = |key: &str| {
+        let mut counts: Vec<usize> = by(key).into_values().collect();
+        counts.sort_unstable_by(|a, b| b.cmp(a));
+        json!(counts)
+    };
+    let running: usize = by(HOSTNAME).values().sum();
+    let mut expected = expected.as_object().unwrap().clone();
+    expected.entry("pending").or_insert(0.into());
+    for (what, wanted) in &expected {
+        let for_each_key = |measure: &dyn Fn(&str) -> Value| {
+            wanted.as_object().unwrap().keys().map(|key| (key.clone(), measure(key))).collect()
+        };
+        let got = match what.as_str() {
+            "of" | "together" | "within" => continue,
+            "running" => json!(running),
+            "pending" => json!(pods.len() - running),
+            "per_node" => largest_first(HOSTNAME),
+            "per" => for_each_key(&largest_first),
+            "domains" => for_each_key(&|key| by(key).len().into()),
+            "nodes" => by(HOSTNAME).into_keys().collect(),
+            "unchanged" => json!(is_unchanged),
+            "annotated"
+                if pods.iter().all(|pod| pod["metadata"]["annotations"][wanted.as_str().unwrap()].is_string()) =>
+            {
+                continue;
+            }
+            "annotated" => Value::Null,
+            other => panic!("unknown expectation {other}"),
+        };
+        if got != *wanted {
+            return Err(format!("{what} is {got}, and should be {wanted}"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! `preview`, held to account: its patch must give the live pod, and the scheduler must not beat its worst case.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::expect::rules;
+use crate::harness::{Cluster, path_of};
+use crate::workloads::{NAMESPACE, Workload};
+
+pub struct Forecast {
+    pub workload: String,
+    preview: Value,
+}
+
+impl Forecast {
+    /// Offline, from what `kubectl get` would print, before the workload exists.
+    pub fn make(cluster: &Cluster, workload: &Workload, policy: &[&str]) -> Self {
+        let namespace = cluster.get(&format!("/api/v1/namespaces/{NAMESPACE}"));
+        let input = cluster
+            .write("input.json", &json!({"kind": "List", "items": [namespace, workload.objects()[0]]}).to_string());
+        let nodes = cluster.write("nodes.json", &cluster.get("/api/v1/nodes").to_string());
+        let mut command = Command::new(env!("CARGO_BIN_EXE_spreadguard"));
+        let output = command
+            .args(["preview", "-o", "json", "-f"])
+            .arg(input)
+            .arg("--nodes")
+            .arg(nodes)
+            .args(policy)
+            .output()
+            .unwrap();
+        assert!(matches!(output.status.code(), Some(0 | 1)), "{}", String::from_utf8_lossy(&output.stderr));
+        Self {
+            workload: workload.name.clone(),
+            preview: serde_json::from_slice::<Value>(&output.stdout).unwrap()["workloads"][0].take(),
+        }
+    }
+
+    pub fn check(&self, cluster: &Cluster, workload: &Workload, is_enforced: bool) {
+        let is_daemon_set = workload.kind == "DaemonSet";
+        let written = if is_daemon_set { workload.objects().remove(0) } else { workload.template() };
+        let live = if is_daemon_set {
+            vec![cluster.get(&path_of(&written))]
+        } else {
+            cluster.pods(NAMESPACE, &workload.selector())
+        };
+        assert!(!live.is_empty());
+        for object in &live {
+            let mut patch = if is_enforced { self.preview["patch"].to_string() } else { "[]".to_owned() };
+            if let Some(label) = self.preview["knownAtAdmission"][0].as_str() {
+                patch = patch.replace("known-at-admission", object["metadata"]["labels"][label].as_str().unwrap());
+            }
+            let mut foreseen = written.clone();
+            json_patch::patch(&mut foreseen, &serde_json::from_str::<json_patch::Patch>(&patch).unwrap()).unwrap();
+            assert_eq!(ours(&foreseen), ours(object), "preview and admission differ on {}", workload.name);
+        }
+
+        // One pod of an operator's is previewed alone, and a pod with no usable node has no worst case.
+        let worst = &self.preview["worstCase"][if is_enforced { "after" } else { "before" }];
+        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() {
+            let mut placement = cluster.placement(NAMESPACE, &workload.selector());
+            let pending = placement.remove("Pending").unwrap_or(0);
+            let most = placement.into_values().max().unwrap_or(0);
+            assert_eq!(worst["isBound"], true);
+            assert!(
+                pending as u64 <= worst["pending"].as_u64().unwrap(),
+                "{pending} Pending, and the worst case was {worst}"
+            );
+            assert!(
+                most as u64 <= worst["nodes"][0]["replicas"].as_u64().unwrap(),
+                "{most} on a node, and the worst case was {worst}"
+            );
+        }
+    }
+}
+
+/// All that a patch may touch.
+fn ours(object: &Value) -> Value {
+    let (metadata, spec) =
+        (&object["metadata"], object["spec"].get("template").map_or(&object["spec"], |template| &template["spec"]));
+    json!([rules(spec), metadata["labels"]["spreadguard.io/remedy"], metadata["annotations"]["spreadguard.io/applied"]])
+}

@@ -1,0 +1,184 @@
+//! Playing a scenario's steps.
+
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::expect;
+use crate::forecast::Forecast;
+use crate::harness::{Cluster, Webhook, items, path_of, project_file};
+use crate::workloads::{self, NAMESPACE, Workload};
+
+struct Stage<'a> {
+    scenario: &'a Value,
+    cluster: &'a Cluster,
+    webhook: Webhook,
+    policy: Vec<&'a str>,
+    workloads: Vec<Workload>,
+    mode: Value,
+    /// Made at `create`, and checked after the next `expect`.
+    forecasts: Vec<Forecast>,
+}
+
+pub fn play(scenario: &Value) -> Result<(), String> {
+    let cluster = Cluster::start();
+    let policy = match &scenario["policy"] {
+        Value::Null => None,
+        Value::String(name) => Some(project_file(&format!("policies/{name}.yaml"))),
+        inline => Some(cluster.write("policy.yaml", &inline.to_string())),
+    };
+    let policy: Vec<&str> = policy.iter().flat_map(|path| ["--policy", path.to_str().unwrap()]).collect();
+    let mut stage = Stage {
+        scenario,
+        cluster: &cluster,
+        webhook: Webhook::start(env!("CARGO_BIN_EXE_spreadguard").as_ref(), &cluster, &policy),
+        policy,
+        workloads: workloads::expand(&scenario["workloads"]),
+        mode: scenario.get("mode").cloned().unwrap_or("enforce".into()),
+        forecasts: Vec::new(),
+    };
+    stage.set_up();
+    for (number, step) in scenario["steps"].as_array().unwrap().iter().enumerate() {
+        let (verb, argument) = match step {
+            Value::String(verb) => (verb, &Value::Null),
+            pair => pair.as_object().unwrap().iter().next().unwrap(),
+        };
+        stage.step(verb, argument).map_err(|miss| format!("step {}, {step}: {miss}", number + 1))?;
+    }
+    Ok(())
+}
+
+impl Stage<'_> {
+    fn set_up(&self) {
+        self.add_nodes(&self.scenario["nodes"]);
+        let class = json!({"metadata": {"name": "local"}, "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+        self.cluster.post("/apis/storage.k8s.io/v1/storageclasses", &class);
+        for (index, node) in self.scenario["local_volumes"].as_array().into_iter().flatten().enumerate() {
+            self.cluster.create(&workloads::local_volume(&format!("disk-{index}"), node));
+        }
+        let metadata = json!({"name": NAMESPACE, "annotations": self.scenario["namespace_annotations"]});
+        self.cluster.post("/api/v1/namespaces", &json!({"metadata": metadata}));
+        self.label_namespace();
+    }
+
+    fn step(&mut self, verb: &str, argument: &Value) -> Result<(), String> {
+        let cluster = self.cluster;
+        let node = || format!("/api/v1/nodes/{}", argument.as_str().unwrap());
+        match verb {
+            "create" => self.create(argument),
+            "apply" => self.patch_each(argument, |workload| json!({"template": workload.template()})),
+            "restart" => self.patch_each(argument, |workload| {
+                let mut template = workload.template();
+                template["metadata"]["annotations"]["restarted"] = format!("{:?}", SystemTime::now()).into();
+                json!({"template": template})
+            }),
+            "scale" => self.patch_each(&Value::Null, |_| json!({"replicas": argument})),
+            "drain" => {
+                let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
+                cluster.patch(&node(), &json!({"spec": {"unschedulable": true, "taints": [cordon]}}));
+                let_watches_catch_up();
+                let pods = cluster.pods(NAMESPACE, "");
+                pods.iter()
+                    .filter(|pod| pod["spec"]["nodeName"] == *argument)
+                    .for_each(|pod| cluster.delete(&path_of(pod)));
+            }
+            "uncordon" => _ = cluster.patch(&node(), &json!({"spec": {"unschedulable": null, "taints": null}})),
+            "add_nodes" => self.add_nodes(argument),
+            "label_nodes" => {
+                for (name, labels) in argument.as_object().unwrap() {
+                    cluster.patch(&format!("/api/v1/nodes/{name}"), &json!({"metadata": {"labels": labels}}));
+                }
+                let_watches_catch_up();
+            }
+            "mode" => {
+                self.mode = argument.clone();
+                self.label_namespace();
+            }
+            "expect" => return self.expect(argument),
+            "expect_warnings" => return self.expect_warnings(argument),
+            other => panic!("unknown step {other}"),
+        }
+        Ok(())
+    }
+
+    fn create(&mut self, prefix: &Value) {
+        // Rescue replaces the pods that were previewed, and breaks their rule on purpose.
+        if self.scenario["policy"].get("rescue").is_none() {
+            self.forecasts = self
+                .named(prefix)
+                .iter()
+                .map(|workload| Forecast::make(self.cluster, workload, &self.policy))
+                .collect();
+        }
+        self.named(prefix)
+            .iter()
+            .flat_map(|workload| workload.objects())
+            .for_each(|object| _ = self.cluster.create(&object));
+    }
+
+    fn expect(&mut self, expected: &Value) -> Result<(), String> {
+        let mut forecasts = std::mem::take(&mut self.forecasts);
+        let workloads = self.named(&expected["of"]);
+        expect::wait(self.cluster, &workloads, expected)?;
+        for workload in workloads {
+            let made = forecasts.extract_if(.., |forecast| forecast.workload == workload.name);
+            made.for_each(|forecast| forecast.check(self.cluster, workload, self.mode == "enforce"));
+        }
+        self.forecasts = forecasts;
+        Ok(())
+    }
+
+    fn expect_warnings(&self, rules_by_workload: &Value) -> Result<(), String> {
+        for (name, rules) in rules_by_workload.as_object().unwrap() {
+            let answer = self.cluster.dry_run(&self.named(&name.as_str().into())[0].objects()[0]);
+            let rules = rules.as_array().unwrap();
+            let is_named =
+                |rule: &Value| answer.warnings.iter().any(|warning| warning.contains(rule.as_str().unwrap()));
+            if !answer.is_ok() || answer.warnings.is_empty() != rules.is_empty() || !rules.iter().all(is_named) {
+                return Err(format!("{name}: {} with {:?}", answer.status, answer.warnings));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_nodes(&self, groups: &Value) {
+        for group in groups.as_array().unwrap() {
+            for index in 0..group["count"].as_u64().unwrap_or(1) {
+                let metadata =
+                    json!({"name": format!("{}-{index}", group["name"].as_str().unwrap()), "labels": group["labels"]});
+                self.cluster.add_node(
+                    &json!({"metadata": metadata, "spec": {"taints": group["taints"]}}),
+                    group["cpu"].as_u64().unwrap_or(64),
+                );
+            }
+        }
+        self.webhook.expect_metric("nodes", items(&self.cluster.get("/api/v1/nodes")).len() as u64);
+        let_watches_catch_up();
+    }
+
+    fn label_namespace(&self) {
+        self.cluster.patch(
+            &format!("/api/v1/namespaces/{NAMESPACE}"),
+            &json!({"metadata": {"labels": {"spreadguard.io/mode": self.mode}}}),
+        );
+        let_watches_catch_up();
+    }
+
+    fn patch_each(&self, prefix: &Value, spec: impl Fn(&Workload) -> Value) {
+        for workload in self.named(prefix) {
+            self.cluster.patch(&path_of(&workload.objects()[0]), &json!({"spec": spec(workload)}));
+        }
+    }
+
+    fn named(&self, prefix: &Value) -> Vec<&Workload> {
+        let found: Vec<_> =
+            self.workloads.iter().filter(|one| one.name.starts_with(prefix.as_str().unwrap_or(""))).collect();
+        assert!(!found.is_empty(), "no workload's name starts with {prefix}");
+        found
+    }
+}
+
+/// Neither the scheduler nor the API server's own caches say when they have seen a change.
+fn let_watches_catch_up() {
+    std::thread::sleep(Duration::from_millis(400));
+}

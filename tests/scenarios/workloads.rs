@@ -1,0 +1,100 @@
+//! A scenario's short workload entries, as Kubernetes objects.
+
+use serde_json::{Value, json};
+
+pub const NAMESPACE: &str = "scene";
+pub const WORKLOAD_LABEL: &str = "scenario/workload";
+
+pub struct Workload {
+    pub name: String,
+    pub kind: String,
+    pub entry: Value,
+}
+
+/// One for each of an entry's `copies`, with `$name` filled in.
+pub fn expand(entries: &Value) -> Vec<Workload> {
+    let mut workloads = Vec::new();
+    for entry in entries.as_array().unwrap() {
+        let copies = entry["copies"].as_u64().unwrap_or(1);
+        for copy in 0..copies {
+            let name = format!(
+                "{}{}",
+                entry["name"].as_str().unwrap(),
+                if copies > 1 { copy.to_string() } else { String::new() }
+            );
+            let kind = entry["kind"].as_str().unwrap_or("Deployment").to_owned();
+            workloads.push(Workload {
+                entry: serde_json::from_str(&entry.to_string().replace("$name", &name)).unwrap(),
+                name,
+                kind,
+            });
+        }
+    }
+    workloads
+}
+
+impl Workload {
+    pub fn selector(&self) -> String {
+        format!("{WORKLOAD_LABEL}={}", self.name)
+    }
+
+    pub fn template(&self) -> Value {
+        let mut labels = json!({"app": self.name, WORKLOAD_LABEL: self.name});
+        let cpu = self.entry["cpu"].as_str().unwrap_or("100m");
+        let mut spec =
+            json!({"containers": [{"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu}}}]});
+        for (target, field) in [(&mut labels, "labels"), (&mut spec, "spec")] {
+            target.as_object_mut().unwrap().extend(self.entry[field].as_object().cloned().unwrap_or_default());
+        }
+        json!({"metadata": {"labels": labels, "annotations": self.entry["annotations"]}, "spec": spec})
+    }
+
+    /// What to create. Kind `Pod` is an operator's pods, which it owns directly.
+    pub fn objects(&self) -> Vec<Value> {
+        let template = self.template();
+        if self.kind == "Pod" {
+            return (0..self.entry["replicas"].as_u64().unwrap())
+                .map(|member| self.operators_pod(&template, member))
+                .collect();
+        }
+        let mut spec = json!({"selector": {"matchLabels": template["metadata"]["labels"]}, "template": template});
+        if self.kind != "DaemonSet" {
+            spec["replicas"] = self.entry["replicas"].clone();
+        }
+        if self.kind == "Deployment" {
+            let surging = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}});
+            spec["strategy"] = self.entry.get("strategy").cloned().unwrap_or(surging);
+        }
+        if self.kind == "StatefulSet" {
+            spec["serviceName"] = self.name.clone().into();
+            spec["podManagementPolicy"] = "Parallel".into();
+        }
+        if self.entry["local_volume"] == true {
+            let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "local", "resources": {"requests": {"storage": "1Gi"}}});
+            spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+        }
+        vec![
+            json!({"apiVersion": "apps/v1", "kind": self.kind, "metadata": {"name": self.name, "namespace": NAMESPACE}, "spec": spec}),
+        ]
+    }
+
+    fn operators_pod(&self, template: &Value, member: u64) -> Value {
+        let strimzi = json!({"apiVersion": "core.strimzi.io/v1beta2", "kind": "StrimziPodSet"});
+        let owner = self.entry.get("owner").unwrap_or(&strimzi);
+        let mut pod = template.clone();
+        let more = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {
+            "name": format!("{}-{member}", self.name), "namespace": NAMESPACE, "labels": {"member": member.to_string()},
+            "ownerReferences": [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": self.name, "uid": self.name, "controller": true}],
+        }});
+        json_patch::merge(&mut pod, &more);
+        pod
+    }
+}
+
+pub fn local_volume(name: &str, node: &Value) -> Value {
+    let on_node = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
+        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "local",
+        "local": {"path": format!("/disks/{name}")}, "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
+    }})
+}
