@@ -1,11 +1,13 @@
 //! What a rule found, on what evidence, and what came of it.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     DeadAntiAffinity,
@@ -54,6 +56,15 @@ impl Rule {
 
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|rule| rule.name() == name)
+    }
+}
+
+/// By way of a string, so that an error under a rule's name in a policy can be traced to its line.
+impl<'de> Deserialize<'de> for Rule {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        static NAMES: LazyLock<[&str; Rule::ALL.len()]> = LazyLock::new(|| Rule::ALL.map(Rule::name));
+        let name = String::deserialize(input)?;
+        Self::named(&name).ok_or_else(|| D::Error::unknown_variant(&name, &*NAMES))
     }
 }
 

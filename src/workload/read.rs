@@ -40,7 +40,15 @@ pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Invalid> {
             other => other.to_string(),
         });
         let position = format!(" at line {} column {}", error.line(), error.column());
-        Invalid { path: path.collect(), cause: error.to_string().trim_end_matches(&position).to_owned() }
+        let path: Vec<String> = path.collect();
+        let cause = match error.to_string().trim_end_matches(&position) {
+            // All that serde_json says when one of a fixed set of words is not a string.
+            "expected value" if !path.is_empty() => "expected a string".to_owned(),
+            cause => cause
+                .replace("expected u32", "expected a whole number, 0 or more")
+                .replace("expected i32", "expected a whole number"),
+        };
+        Invalid { path, cause }
     })
 }
 

@@ -1,5 +1,6 @@
 //! Anti-affinity on a key that nodes lack. Such a node passes for any number of replicas.
 
+use crate::policy::edit::Fix;
 use crate::policy::remedy::Remedy;
 use crate::policy::{Case, Edit, Fault, Finding, Need, Outcome, Plan, Rule};
 use crate::topology::keys::{HOSTNAME, Level};
@@ -34,8 +35,10 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         } else {
             let mut fix = Remedy::new(case, nodes, plan).for_term(term, demand, key)?;
             fix.edits.retain(|edit| !(matches!(edit, Edit::AddRequiredAntiAffinity(_)) && plan.edits.contains(edit)));
-            if !fix.edits.is_empty() || plan.edits.iter().any(|edit| edit.adds_a_rule_on(key)) {
+            if !fix.edits.is_empty() {
                 plan.repair(case, fault, fix);
+            } else if plan.edits.iter().any(|edit| edit.adds_a_rule_on(key)) {
+                plan.repair(case, fault, Fix::new(format!("the remedy on {key} serves this term too"), []));
             } else if is_required {
                 plan.push(Finding { fault, outcome: Outcome::Covered(format!("its own spread over {key} holds")) });
             }

@@ -1,0 +1,193 @@
+//! `audit`, and `preview` with a cluster to ask.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Webhook, eventually, eventually_equal, path_of, project_file, read_yaml};
+use crate::support::{HOSTNAME, NAMESPACE, REQUIRED, ZONE, node_terms, soft, spread, with, workload};
+use crate::{binary, guard, one_per_zone};
+
+fn run(kubeconfig: &Path, words: &str) -> (i32, String, String) {
+    let mut command = Command::new(binary());
+    let output =
+        command.args(words.split(' ')).env("KUBECONFIG", kubeconfig).current_dir(project_file("")).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn audit(cluster: &Cluster) -> (i32, Value) {
+    let (code, out, _) = run(&cluster.kubeconfig, "audit -A -o json");
+    (code, serde_json::from_str::<Value>(&out).unwrap()["workloads"].take())
+}
+
+fn findings(workload: &Value) -> Vec<String> {
+    workload["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|one| format!("{} {}", one["rule"].as_str().unwrap(), one["fixed"]))
+        .collect()
+}
+
+/// Does what kubectl would with each command of a cure.
+fn follow(cluster: &Cluster, workload: &Value) {
+    for command in workload["cure"]["commands"].as_array().unwrap() {
+        let words = shlex::split(command.as_str().unwrap()).unwrap();
+        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["kubectl", "label", "namespace", name, label, "--overwrite"] => {
+                cluster.patch(
+                    &format!("/api/v1/namespaces/{name}"),
+                    &json!({"metadata": {"labels": crate::support::labels(label)}}),
+                );
+                std::thread::sleep(std::time::Duration::from_millis(400));
+            }
+            ["kubectl", "-n", namespace, "rollout", "restart", target] => {
+                let restarted = json!({"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}}});
+                cluster
+                    .patch(&format!("/apis/apps/v1/namespaces/{namespace}/{}", target.replace('/', "s/")), &restarted);
+            }
+            _ => panic!("unexpected command {command}"),
+        }
+    }
+}
+
+/// Creates a workload of three replicas while there is one node, and then adds two.
+fn stack(cluster: &Cluster, object: &Value) {
+    cluster.add_node(&json!({"metadata": {"name": "first"}}), 64);
+    cluster.add_namespace(NAMESPACE, None);
+    cluster.create(&with(object.clone(), &json!({"metadata": {"namespace": NAMESPACE}})));
+    cluster.expect_per_node(NAMESPACE, "", &[3]);
+    cluster.add_workers(2);
+}
+
+#[test]
+fn finds_a_stacked_workload_and_its_advice_cures_it() {
+    let cluster = Cluster::start();
+    stack(&cluster, &read_yaml(&project_file("examples/workloads/api.yaml"))[0]);
+    let _webhook = Webhook::start(binary(), &cluster, &[]);
+
+    let (code, text, _) = run(&cluster.kubeconfig, "audit -n shop");
+    assert_eq!(code, 1);
+    insta::assert_snapshot!(text);
+    follow(&cluster, &audit(&cluster).1[0]);
+    cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+    let (code, workloads) = audit(&cluster);
+    assert_eq!((code, findings(&workloads[0])), (0, vec!["dead-anti-affinity true".to_owned()]));
+    assert_eq!((&workloads[0]["cure"]["commands"], &workloads[0]["patch"]), (&json!([]), &json!([])));
+}
+
+#[test]
+fn says_when_volumes_pin_the_replicas() {
+    let cluster = Cluster::start();
+    let on_first = node_terms(&format!("{HOSTNAME} In first"))["affinity"]["nodeAffinity"][REQUIRED].clone();
+    for disk in 0..3 {
+        let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "local": {"path": "/disk"}, "nodeAffinity": {"required": on_first}});
+        cluster.post("/api/v1/persistentvolumes", &json!({"metadata": {"name": format!("disk-{disk}")}, "spec": spec}));
+    }
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let members = with(one_per_zone("StatefulSet"), &json!({"spec": {"volumeClaimTemplates": [claim]}}));
+    stack(&cluster, &members);
+
+    let (code, workloads) = audit(&cluster);
+    assert_eq!((code, &workloads[0]["cure"]["commands"]), (1, &json!([])));
+    assert!(workloads[0]["cure"]["caveat"].as_str().unwrap().contains("volumes pin them to node first"));
+    let (_, preview, _) = run(
+        &cluster.kubeconfig,
+        &format!("preview -f {}", cluster.write("members.json", &members.to_string()).display()),
+    );
+    assert!(preview.contains("not hard: a bound volume holds it in place"), "{preview}");
+}
+
+#[test]
+fn puts_the_worst_first_and_counts_only_what_can_be_helped() {
+    let cluster = Cluster::api_only();
+    cluster.add_namespace(NAMESPACE, None);
+    for node in ["a0", "a1", "b0", "c0"] {
+        cluster.add_node(&json!({"metadata": {"name": node, "labels": {ZONE: node[..1]}}}), 64);
+    }
+    let placed = [
+        ("fine", "a0 b0 c0"),
+        ("zone", "a0 a1 b0"),
+        ("quorum", "b0 b0 c0"),
+        ("stacked", "c0 c0"),
+        ("unasked", "a0 a1"),
+        ("many", &"a0 b0 c0 ".repeat(90)),
+    ];
+    for (name, nodes) in placed {
+        for node in nodes.split_whitespace() {
+            let rule = spread(&[soft(if name == "unasked" { HOSTNAME } else { ZONE })]);
+            let mut pod = crate::support::pod("postgresql.cnpg.io/v1 Cluster", &with(rule, &json!({"nodeName": node})));
+            pod["metadata"]["ownerReferences"][0]["name"] = name.into();
+            cluster.create(&pod);
+        }
+    }
+    let (code, workloads) = audit(&cluster);
+    let summary = workloads.as_array().unwrap().iter().map(|one| {
+        format!("{} {} {} {}", one["name"], one["risks"][0]["with"], one["risks"][0]["loses"], findings(one).len())
+            .replace('"', "")
+    });
+    let wanted = [
+        "stacked node everything 1",
+        "quorum node quorum 1",
+        "zone zone quorum 1",
+        "unasked zone everything 0",
+        "fine null null 0",
+        "many null null 0",
+    ];
+    assert_eq!((code, summary.collect::<Vec<_>>()), (1, wanted.map(String::from).to_vec()));
+    assert_eq!(workloads[5]["placement"]["nodes"][2]["replicas"], 90, "the second page of pods was read");
+}
+
+#[test]
+fn reports_a_merge_that_the_nodes_no_longer_justify() {
+    let cluster = Cluster::api_only();
+    let (master, worker) = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/worker");
+    cluster.add_node(&json!({"metadata": {"name": "labelled", "labels": {worker: ""}}}), 64);
+    let webhook = guard(&cluster, &[]);
+    let written = workload("DaemonSet", 0, &node_terms(&format!("{master} DoesNotExist | {worker} Exists")));
+    cluster.create(&written);
+    assert_eq!(audit(&cluster).0, 0);
+
+    cluster.add_node(&json!({"metadata": {"name": "compact", "labels": {master: "", worker: ""}}}), 64);
+    webhook.expect_metric("nodes", 5);
+    let (code, workloads) = audit(&cluster);
+    assert_eq!((code, findings(&workloads[0])), (1, vec!["split-terms false".to_owned()]));
+    follow(&cluster, &workloads[0]);
+    assert_eq!(
+        cluster.get(&path_of(&written))["spec"]["template"]["spec"]["affinity"],
+        written["spec"]["template"]["spec"]["affinity"]
+    );
+    assert_eq!(audit(&cluster).0, 0);
+}
+
+#[test]
+fn names_each_missing_permission_and_reports_the_rest() {
+    let cluster = Cluster::start();
+    stack(&cluster, &one_per_zone("Deployment"));
+    cluster.post(&format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts"), &json!({"metadata": {"name": "viewer"}}));
+    let rbac = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{NAMESPACE}");
+    let rules = json!([{"apiGroups": ["", "apps"], "resources": ["pods", "replicasets"], "verbs": ["list"]}]);
+    cluster.post(&format!("{rbac}/roles"), &json!({"metadata": {"name": "viewer"}, "rules": rules}));
+    let binding = json!({"metadata": {"name": "viewer"}, "roleRef": {"kind": "Role", "name": "viewer"}, "subjects": [{"kind": "ServiceAccount", "name": "viewer"}]});
+    cluster.post(&format!("{rbac}/rolebindings"), &binding);
+    let viewer = cluster.service_account(NAMESPACE, "viewer");
+
+    let (code, out, err) = eventually("the role", || {
+        Some(run(&viewer, "audit")).filter(|(_, _, err)| !err.contains("list pods")).ok_or_else(String::new)
+    });
+    assert!(code == 2 && err.contains("cannot list nodes") && err.contains("cannot list deployments"), "{err}");
+    assert!(
+        out.contains("Deployment shop/api")
+            && out.contains("it would lose every replica with node first")
+            && out.contains("incomplete"),
+        "{out}"
+    );
+    eventually_equal("an unknown namespace", &true, || {
+        run(&cluster.kubeconfig, "audit -n shpo").2.contains("there is no namespace shpo")
+    });
+}

@@ -1,0 +1,74 @@
+//! Tests that need no control plane.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod admission;
+mod command_line;
+mod files;
+mod policy;
+mod properties;
+mod rules;
+mod worst_case;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use spreadguard::internals::Sandbox;
+use support::Admitted;
+
+const ZONELESS: &[&str] = &["", "", "", "!control-plane"];
+const ZONED: &[&str] = &["ZONE=a", "ZONE=b", "ZONE=c"];
+
+fn sandbox(nodes: &[&str]) -> Sandbox {
+    Sandbox::new(support::nodes(nodes))
+}
+
+/// Admits an object, and checks that admitting the result changes nothing.
+#[track_caller]
+fn admit(sandbox: &Sandbox, object: &Value) -> Admitted {
+    let once =
+        |object: &Value| Admitted::new(object, &sandbox.review(support::review(object, None).as_bytes()).unwrap());
+    let admitted = once(object);
+    assert_eq!(once(&admitted.object).patch.0, [], "a second pass changed it again");
+    admitted
+}
+
+#[derive(Debug, PartialEq)]
+struct Run {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+/// The binary, run in the project's root with no cluster to find.
+fn command(words: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_spreadguard"));
+    command
+        .args(words.split_whitespace())
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .env("KUBECONFIG", "no-such-kubeconfig");
+    command.env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+    command
+}
+
+fn run(words: &str, input: impl AsRef<[u8]>) -> Run {
+    finish(&mut command(words), input.as_ref())
+}
+
+fn finish(command: &mut Command, input: &[u8]) -> Run {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It may have failed before reading.
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    Run {
+        code: output.status.code().unwrap(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+fn project_text(path: &str) -> String {
+    std::fs::read_to_string(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}

@@ -1,0 +1,371 @@
+//! A table for each rule. The snapshots hold each case's findings, and the rules that its pod ends up with.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+use spreadguard::internals::Sandbox;
+
+use crate::support::{
+    self, HOSTNAME, PREFERRED, REQUIRED, ZONE, apart, hard, labels, node_terms, rather_apart, soft, spread, term, with,
+    workload,
+};
+use crate::{ZONED, ZONELESS, admit, sandbox};
+
+const LEGACY: &str = "failure-domain.beta.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
+const KARPENTER: &[&str] = &["karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a"];
+
+struct Case {
+    name: &'static str,
+    sandbox: Sandbox,
+    object: Value,
+}
+
+/// A Deployment of three replicas.
+fn case(name: &'static str, nodes: &[&str], spec: &Value) -> Case {
+    Case { name, sandbox: sandbox(nodes), object: workload("Deployment", 3, spec) }
+}
+
+impl Case {
+    fn of(self, kind: &str, replicas: usize) -> Self {
+        Self { object: workload(kind, replicas, &self.object["spec"]["template"]["spec"]), ..self }
+    }
+
+    fn owned_by(self, owner: &str) -> Self {
+        Self { object: support::pod(owner, &self.object["spec"]["template"]["spec"]), ..self }
+    }
+
+    fn with(self, more: &Value) -> Self {
+        Self { object: with(self.object, more), ..self }
+    }
+
+    fn annotated(self, pairs: &str) -> Self {
+        self.with(&json!({"spec": {"template": {"metadata": {"annotations": labels(pairs)}}}}))
+    }
+
+    fn given(mut self, set: impl FnOnce(&mut Sandbox)) -> Self {
+        set(&mut self.sandbox);
+        self
+    }
+
+    fn policy(self, yaml: &str) -> Self {
+        self.given(|sandbox| sandbox.set_policy(yaml))
+    }
+
+    fn volume_on(self, nodes: &str) -> Self {
+        let selector = node_terms(&format!("{HOSTNAME} In {nodes}"))["affinity"]["nodeAffinity"][REQUIRED].clone();
+        let claiming = self
+            .of("StatefulSet", 3)
+            .with(&json!({"spec": {"volumeClaimTemplates": [{"metadata": {"name": "data"}}]}}));
+        claiming.given(|sandbox| sandbox.set_volumes(&if nodes == "?" { Value::Null } else { json!([selector]) }))
+    }
+}
+
+fn table(cases: Vec<Case>) -> String {
+    let mut text = String::new();
+    for Case { name, mut sandbox, object } in cases {
+        let (report, _) = sandbox.preview(object.to_string().as_bytes());
+        assert_eq!(report["errors"], json!([]), "{name}");
+        let preview = &report["workloads"][0];
+        writeln!(text, "# {name}").unwrap();
+        for finding in preview["findings"].as_array().unwrap() {
+            writeln!(text, "{}: {}", finding["rule"].as_str().unwrap(), finding["message"].as_str().unwrap()).unwrap();
+        }
+        let mut subject = object.clone();
+        if object["kind"] == "Deployment" || object["kind"] == "StatefulSet" {
+            sandbox.set_controller(&object);
+            subject = pod_of(&object);
+        }
+        let admitted = admit(&sandbox, &subject);
+        assert_eq!(admitted.patch.is_empty(), preview["patch"] == json!([]), "{name}");
+        if admitted.patch.is_empty() {
+            text += "  unchanged\n\n";
+        } else {
+            text += &(describe(
+                admitted.object["spec"].get("template").map_or(&admitted.object["spec"], |template| &template["spec"]),
+            ) + "\n");
+        }
+    }
+    text
+}
+
+fn pod_of(object: &Value) -> Value {
+    let (template, is_deployment) = (&object["spec"]["template"], object["kind"] == "Deployment");
+    let pod = with(
+        support::pod(if is_deployment { "apps/v1 ReplicaSet" } else { "apps/v1 StatefulSet" }, &json!({})),
+        template,
+    );
+    let claims = object["spec"]
+        .get("volumeClaimTemplates")
+        .map(|_| json!([{"persistentVolumeClaim": {"claimName": "data-api-0"}}]));
+    with(
+        pod,
+        &json!({"metadata": {"labels": {"pod-template-hash": is_deployment.then_some("abc")}}, "spec": {"volumes": claims}}),
+    )
+}
+
+/// One line a rule, in JSON without its quotes.
+fn describe(spec: &Value) -> String {
+    let (affinity, selector) = (&spec["affinity"], json!(spec.get("nodeSelector").map(|selector| [selector])));
+    let lists = [
+        ("spread", &spec["topologySpreadConstraints"]),
+        ("apart", &affinity["podAntiAffinity"][REQUIRED]),
+        ("rather apart", &affinity["podAntiAffinity"][PREFERRED]),
+        ("node term", &affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]),
+        ("node selector", &selector),
+    ];
+    let lines = lists
+        .into_iter()
+        .flat_map(|(name, list)| list.as_array().into_iter().flatten().map(move |rule| format!("  {name} {rule}\n")));
+    lines.collect::<String>().replace('"', "")
+}
+
+fn selecting(rule: Value, pairs: &str) -> Value {
+    let selector = (!pairs.is_empty()).then(|| json!({"matchLabels": labels(pairs)}));
+    with(with(rule, &json!({"labelSelector": null})), &json!({"labelSelector": selector}))
+}
+
+#[test]
+fn dead_anti_affinity() {
+    let by_zone = apart(&[term(ZONE)]);
+    insta::assert_snapshot!(table(vec![
+        case("works", ZONED, &by_zone).of("StatefulSet", 3),
+        case("missing key", ZONELESS, &by_zone),
+        case("one replica counts every revision", ZONELESS, &by_zone).of("Deployment", 1),
+        case("a StatefulSet waits for its nodes", ZONELESS, &by_zone).of("StatefulSet", 5),
+        case("partial key", &["ZONE=a", "ZONE=b", ""], &by_zone),
+        case("preferred, on a uniform key", &["ZONE=a", "ZONE=a"], &rather_apart(&[term(ZONE)])),
+        case("legacy spelling", ZONED, &apart(&[term(LEGACY)])),
+        case("both spellings, one of which works", ZONED, &apart(&[term(LEGACY), term(ZONE)])).of("StatefulSet", 3),
+        case("both spellings, both dead", ZONELESS, &apart(&[term(LEGACY), term(ZONE)])),
+        case("a region becomes the zone", ZONED, &apart(&[term(REGION)])),
+        case("a fallback", &["dc=1", "dc=2", "dc=2"], &by_zone).policy("topology: {fallbacks: [hall, dc]}"),
+        case("the default zone spread is added back", ZONED, &apart(&[term("rack")])),
+        case("its own hostname term holds", ZONELESS, &apart(&[term(ZONE), term(HOSTNAME)])).of("StatefulSet", 3),
+        case("a backed-up preference", ZONELESS, &rather_apart(&[term(ZONE), term(HOSTNAME)])),
+        case("one usable node", &["", "!gpu"], &by_zone),
+        case(
+            "a drain changes nothing",
+            &["", "!node.kubernetes.io/unschedulable", "!ToBeDeletedByClusterAutoscaler"],
+            &by_zone
+        ),
+        case(
+            "label keys are written out",
+            ZONELESS,
+            &apart(&[with(term(ZONE), &json!({"matchLabelKeys": ["pod-template-hash"]}))])
+        ),
+        case("strict policy", ZONELESS, &by_zone).policy("remedy: anti-affinity"),
+        case("the policy only warns", ZONELESS, &by_zone).policy("rules: {dead-anti-affinity: warn, no-spread: off}"),
+        case("skipped by name", ZONELESS, &by_zone).annotated("spreadguard.io/skip=dead-anti-affinity,no-spread"),
+    ]));
+}
+
+#[test]
+fn reasons_for_the_soft_remedy() {
+    let by_zone = apart(&[term(ZONE)]);
+    let near = json!({"affinity": {"podAffinity": {REQUIRED: [selecting(term(HOSTNAME), "app=cache")]}}});
+    insta::assert_snapshot!(table(vec![
+        case("policy", ZONELESS, &by_zone).policy("remedy: soft"),
+        case("no owner", ZONELESS, &by_zone).owned_by(""),
+        case("a Job", ZONELESS, &by_zone).owned_by("batch/v1 Job"),
+        case("another project's StatefulSet", ZONELESS, &by_zone).owned_by("apps.kruise.io/v1beta1 StatefulSet"),
+        case("not for an owner that the policy vouches for", ZONELESS, &by_zone)
+            .owned_by("db.example/v1 Database")
+            .policy("owners: {recreating: [Database.db.example]}"),
+        case("a failed look-up of the owner", ZONELESS, &by_zone).owned_by("apps/v1 ReplicaSet"),
+        case("after a rescue", ZONELESS, &by_zone).given(Sandbox::set_rescued),
+        case("a local volume", ZONELESS, &by_zone).volume_on("n0"),
+        case("a volume that reaches too few nodes", ZONELESS, &by_zone).volume_on("n0,n1"),
+        case("not for a volume that reaches them all", ZONELESS, &by_zone).volume_on("n0,n1,n2"),
+        case("a failed look-up of the volumes", ZONELESS, &by_zone).volume_on("?"),
+        case("about other pods", ZONELESS, &apart(&[selecting(term(ZONE), "app=db")])).of("Deployment", 1),
+        case("about other namespaces", ZONELESS, &apart(&[with(term(ZONE), &json!({"namespaceSelector": {}}))])),
+        case("required pod affinity", ZONELESS, &with(by_zone.clone(), &near)),
+        case("anti-affinity to other pods", ZONELESS, &apart(&[term(ZONE), selecting(term(HOSTNAME), "app=db")])),
+        case("a hard constraint on that key", &["", "", ""], &with(by_zone.clone(), &spread(&[hard(HOSTNAME)]))),
+    ]));
+}
+
+#[test]
+fn dead_spread() {
+    let detailed =
+        with(hard(ZONE), &json!({"maxSkew": 2, "minDomains": 3, "nodeAffinityPolicy": "Ignore", "future": {"a": 1}}));
+    insta::assert_snapshot!(table(vec![
+        case("works", ZONED, &spread(&[hard(ZONE)])),
+        case("keeps its skew and unknown fields", ZONELESS, &spread(&[detailed])),
+        case("soft", ZONELESS, &spread(&[soft(ZONE)])),
+        case("soft, beside a soft one on hostname", ZONELESS, &spread(&[soft(ZONE), soft(HOSTNAME)])),
+        case("partial, with one value", &["ZONE=a", "", ""], &spread(&[hard(ZONE)])),
+        case("partial, with two values", &["ZONE=a", "ZONE=b", ""], &spread(&[hard(ZONE)])),
+        case("one node", &[""], &spread(&[hard(ZONE)])),
+        case("an autoscaler's key", ZONELESS, &spread(&[hard("capacity-spread")])),
+        case("a fallback key", ZONELESS, &spread(&[hard("dc")])).policy("topology: {fallbacks: [dc]}"),
+        case(
+            "no node for each replica from Karpenter",
+            &["ZONE=a karpenter.sh/nodepool=a", "ZONE=b"],
+            &spread(&[hard(LEGACY)])
+        ),
+    ]));
+}
+
+#[test]
+fn no_spread() {
+    let none = json!({});
+    insta::assert_snapshot!(table(vec![
+        case("no zones", ZONELESS, &none).of("StatefulSet", 2),
+        case("zones", ZONED, &none),
+        case("one replica", ZONELESS, &none).of("Deployment", 1),
+        case("one node", &[""], &none),
+        case("a fallback", &["dc=1", "dc=2"], &none).policy("topology: {fallbacks: [dc]}"),
+        case("its own constraint removed the default", &["ZONE=a", "ZONE=a"], &spread(&[soft(ZONE)])),
+        case("a working rule", ZONELESS, &rather_apart(&[term(HOSTNAME)])),
+        case(
+            "a preferred pod affinity",
+            ZONELESS,
+            &json!({"affinity": {"podAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term(HOSTNAME)}]}}})
+        ),
+        case("a preference against other pods", ZONELESS, &rather_apart(&[selecting(term(HOSTNAME), "app=db")])),
+        case("Karpenter", KARPENTER, &none),
+    ]));
+}
+
+#[test]
+fn split_terms() {
+    let mixed = &[
+        "kubernetes.io/os=linux kubernetes.io/arch=amd64 tier=app env=perf",
+        "kubernetes.io/os=linux kubernetes.io/arch=arm64 tier=app",
+        "env=perf",
+    ];
+    let (master, worker) = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/worker");
+    let roles = node_terms(&format!("{master} DoesNotExist | {worker} Exists"));
+    let platform = node_terms("kubernetes.io/os In linux | kubernetes.io/arch In amd64");
+    let daemons = |name, nodes: &[&str], spec: &Value| case(name, nodes, spec).of("DaemonSet", 0);
+    insta::assert_snapshot!(table(vec![
+        daemons("two fences", mixed, &platform),
+        case("on a pod", mixed, &platform),
+        daemons(
+            "a fence goes into each alternative",
+            mixed,
+            &node_terms("tier In app | env In perf | kubernetes.io/arch NotIn arm64")
+        ),
+        daemons(
+            "two spellings of one key",
+            mixed,
+            &node_terms("kubernetes.io/os In linux | beta.kubernetes.io/os In linux")
+        ),
+        daemons("roles", &[&format!("{worker}="), &format!("{master}="), ""], &roles),
+        daemons("a node with both roles", &[&format!("{worker}="), &format!("{master}= {worker}=")], &roles),
+        daemons(
+            "a list of roles",
+            &[&format!("{worker}="), &format!("{master}= {worker}=")],
+            &node_terms(&format!("{master} Exists | {worker} Exists"))
+        ),
+        daemons(
+            "no node would match",
+            &["kubernetes.io/os=linux", "kubernetes.io/os=linux kubernetes.io/arch=amd64 !gpu"],
+            &platform
+        ),
+        daemons("never", mixed, &platform).annotated("spreadguard.io/merge-terms=never"),
+        daemons("suspicious", mixed, &node_terms("tier In app | env In perf")),
+        daemons("not suspicious", &["tier=app", "env=perf"], &node_terms("tier In app | env In perf")),
+        daemons(
+            "exclusions that cancel out",
+            mixed,
+            &node_terms(&format!("{HOSTNAME} NotIn n0 | {HOSTNAME} NotIn n1"))
+        ),
+        daemons("always", mixed, &node_terms("tier In app | env In perf"))
+            .annotated("spreadguard.io/merge-terms=always"),
+        daemons("always, to no node", &["tier=app", "env=perf"], &node_terms("tier In app | env In perf"))
+            .annotated("spreadguard.io/merge-terms=always"),
+    ]));
+}
+
+#[test]
+fn namespace_selector() {
+    let daemons = |name, annotation: &str, selector: &str| {
+        let namespace = json!({"metadata": {"annotations": {annotation: selector}}});
+        case(name, &["pool=a", "pool=b"], &json!({}))
+            .of("DaemonSet", 0)
+            .given(|sandbox| sandbox.set_namespace(&namespace))
+    };
+    let (upstream, fix) = ("scheduler.alpha.kubernetes.io/node-selector", "rules: {namespace-selector: fix}");
+    insta::assert_snapshot!(table(vec![
+        daemons("warns by default", upstream, "pool=a"),
+        daemons("fixes on request", "openshift.io/node-selector", " pool = a ").policy(fix),
+        daemons("an empty selector", upstream, "").policy(fix),
+        daemons("no node is allowed", upstream, "pool=c").policy(fix),
+    ]));
+}
+
+#[test]
+fn dead_selector() {
+    let near_miss = apart(&[selecting(term(HOSTNAME), "app=api role=db")]);
+    insta::assert_snapshot!(table(vec![
+        case("a constraint with none", ZONELESS, &spread(&[selecting(hard(HOSTNAME), "")])),
+        case("the same, with no owner to ask", ZONED, &spread(&[selecting(hard(ZONE), "")])).owned_by(""),
+        case("a constraint that misses its pod", ZONED, &spread(&[selecting(hard(ZONE), "app=other")])),
+        case("a term with none", ZONED, &apart(&[selecting(term(ZONE), "")])).of("Deployment", 1),
+        case("a near miss", ZONED, &near_miss),
+        case("a near miss that is meant", ZONED, &near_miss).annotated("spreadguard.io/skip=dead-selector"),
+        case("about other pods altogether", ZONED, &apart(&[selecting(term(ZONE), "app=db")])),
+    ]));
+}
+
+#[test]
+fn unusable_domain() {
+    let nodes = &["ZONE=a", "ZONE=b", "ZONE=c !gpu"];
+    let ignoring = spread(&[with(hard(ZONE), &json!({"nodeTaintsPolicy": "Ignore"}))]);
+    insta::assert_snapshot!(table(vec![
+        case("a tainted zone", nodes, &spread(&[hard(ZONE)])),
+        case(
+            "tolerated",
+            nodes,
+            &with(spread(&[hard(ZONE)]), &json!({"tolerations": [{"key": "gpu", "operator": "Exists"}]}))
+        ),
+        case("a tainted node in a usable zone", &["ZONE=a", "ZONE=b", "ZONE=b !gpu"], &spread(&[hard(ZONE)])),
+        case("a cordoned zone", &["ZONE=a", "ZONE=b !node.kubernetes.io/unschedulable"], &spread(&[hard(ZONE)])),
+        case("Ignore, over the cap", nodes, &ignoring),
+        case("Ignore, under the cap", nodes, &ignoring).of("StatefulSet", 2),
+    ]));
+}
+
+#[test]
+fn dead_affinity() {
+    insta::assert_snapshot!(table(vec![
+        case("pod affinity", ZONED, &json!({"affinity": {"podAffinity": {REQUIRED: [term(LEGACY)]}}})),
+        case("node affinity", &["kubernetes.io/arch=amd64"], &node_terms("beta.kubernetes.io/arch In amd64")),
+        case("node affinity, with no other spelling", ZONED, &node_terms("pool In burst")).of("DaemonSet", 0),
+        case("one live alternative", ZONED, &node_terms(&format!("{LEGACY} In a | {ZONE} In a"))),
+        case("a value that no node has yet", ZONED, &node_terms(&format!("{ZONE} In d"))),
+        case("a misspelt node selector", ZONED, &json!({"nodeSelector": {LEGACY: "a"}})),
+        case("a pool that is scaled to zero", ZONED, &json!({"nodeSelector": {"pool": "burst"}})),
+    ]));
+}
+
+#[test]
+fn too_few_domains() {
+    let four = spread(&[with(hard(ZONE), &json!({"minDomains": 4}))]);
+    insta::assert_snapshot!(table(vec![
+        case("anti-affinity", ZONED, &apart(&[term(ZONE)])).of("StatefulSet", 4),
+        case("one zone", &["ZONE=a", "ZONE=a"], &apart(&[term(ZONE)])).of("StatefulSet", 2),
+        case("minDomains, over the cap", ZONED, &four).of("StatefulSet", 4),
+        case("minDomains, under the cap", ZONED, &four).of("StatefulSet", 3),
+        case("hostname, with Karpenter", KARPENTER, &apart(&[term(HOSTNAME)])).of("StatefulSet", 9),
+    ]));
+}
+
+#[test]
+fn rollout_deadlock() {
+    let (by_zone, strategy) = (apart(&[term(ZONE)]), |strategy: Value| json!({"spec": {"strategy": strategy}}));
+    insta::assert_snapshot!(table(vec![
+        case("the default strategy", ZONED, &by_zone),
+        case("25% of four is one", &["ZONE=a", "ZONE=b", "ZONE=c", "ZONE=d"], &by_zone).of("Deployment", 4),
+        case("one may stop first", ZONED, &by_zone)
+            .with(&strategy(json!({"rollingUpdate": {"maxUnavailable": "34%"}}))),
+        case("no surge", ZONED, &by_zone).with(&strategy(json!({"rollingUpdate": {"maxSurge": 0}}))),
+        case("Recreate", ZONED, &by_zone).with(&strategy(json!({"type": "Recreate"}))),
+        case("one revision", ZONED, &apart(&[with(term(ZONE), &json!({"matchLabelKeys": ["pod-template-hash"]}))])),
+        case("a spare domain", ZONED, &by_zone).of("Deployment", 2),
+        case("hostname, with Karpenter", KARPENTER, &apart(&[term(HOSTNAME)])),
+    ]));
+}

@@ -1,0 +1,177 @@
+//! Small builders for Kubernetes objects, so that a case fits on a screen.
+
+#![allow(dead_code, reason = "each program that includes this uses a part of it")]
+
+pub mod generate;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Value, json};
+
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub const APPLIED: &str = "spreadguard.io/applied";
+pub const PREVIEW: &str = "spreadguard.io/preview";
+pub const REMEDY: &str = "spreadguard.io/remedy";
+pub const NAMESPACE: &str = "shop";
+
+/// `base` with a JSON merge patch applied.
+pub fn with(mut base: Value, more: &Value) -> Value {
+    json_patch::merge(&mut base, more);
+    base
+}
+
+/// From "a=b c=", as a map.
+pub fn labels(pairs: &str) -> Value {
+    pairs.split_whitespace().map(|pair| pair.split_once('=').unwrap()).collect()
+}
+
+/// One node for each entry of `key=value` words. `!key` is a `NoSchedule` taint.
+pub fn nodes(entries: &[&str]) -> Vec<Value> {
+    let each = entries.iter().enumerate().map(|(index, entry)| {
+        let (taints, pairs): (Vec<&str>, Vec<&str>) = entry.split_whitespace().partition(|word| word.starts_with('!'));
+        let taints: Vec<Value> = taints.iter().map(|key| json!({"key": key[1..], "effect": "NoSchedule"})).collect();
+        let labels = labels(&format!("{HOSTNAME}=n{index} {}", pairs.join(" ").replace("ZONE", ZONE)));
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("n{index}"), "labels": labels}, "spec": {"taints": taints}})
+    });
+    each.collect()
+}
+
+/// A node of about 10 KB, with 32 labels, as a real kubelet reports one.
+pub fn realistic_node(number: usize) -> Value {
+    let features = (0..30).map(|feature| format!("feature.example/f{feature}={}", number % (feature + 1)));
+    let labels =
+        labels(&format!("{HOSTNAME}=node-{number} kubernetes.io/os=linux {}", features.collect::<Vec<_>>().join(" ")));
+    let image = |n| json!({"names": [format!("registry.example/team/image-{n}@sha256:{n:064}"), format!("registry.example/team/image-{n}:1")], "sizeBytes": 1});
+    let images: Vec<Value> = (0..50).map(image).collect();
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{number}"), "labels": labels}, "status": {"images": images}})
+}
+
+/// An affinity term about the pods labelled `app=api`.
+pub fn term(key: &str) -> Value {
+    json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": "api"}}})
+}
+
+pub fn apart(terms: &[Value]) -> Value {
+    json!({"affinity": {"podAntiAffinity": {REQUIRED: terms}}})
+}
+
+pub fn rather_apart(terms: &[Value]) -> Value {
+    let weighted: Vec<Value> = terms.iter().map(|term| json!({"weight": 30, "podAffinityTerm": term})).collect();
+    json!({"affinity": {"podAntiAffinity": {PREFERRED: weighted}}})
+}
+
+pub fn hard(key: &str) -> Value {
+    with(term(key), &json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}))
+}
+
+pub fn soft(key: &str) -> Value {
+    with(term(key), &json!({"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}))
+}
+
+pub fn spread(constraints: &[Value]) -> Value {
+    json!({"topologySpreadConstraints": constraints})
+}
+
+/// From "key In a,b & other Exists | third NotIn c".
+pub fn node_terms(text: &str) -> Value {
+    let requirement = |text: &str| {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let values = words.get(2).map(|values| values.split(',').collect::<Vec<_>>());
+        with(json!({"key": words[0], "operator": words[1]}), &json!({"values": values}))
+    };
+    let terms: Vec<Value> = text
+        .split('|')
+        .map(|term| json!({"matchExpressions": term.split('&').map(requirement).collect::<Vec<_>>()}))
+        .collect();
+    json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}})
+}
+
+fn pod_spec(spec: &Value) -> Value {
+    with(json!({"containers": [{"name": "main", "image": "none"}]}), spec)
+}
+
+/// A Deployment, StatefulSet or DaemonSet called `api`.
+pub fn workload(kind: &str, replicas: usize, spec: &Value) -> Value {
+    let template = json!({"metadata": {"labels": {"app": "api"}}, "spec": pod_spec(spec)});
+    let spec = json!({"selector": {"matchLabels": {"app": "api"}}, "template": template});
+    let by_kind = json!({"replicas": (kind != "DaemonSet").then_some(replicas), "serviceName": (kind == "StatefulSet").then_some("api")});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "api", "namespace": NAMESPACE}, "spec": with(spec, &by_kind)})
+}
+
+/// `owner` is "group/version Kind", or empty.
+pub fn pod(owner: &str, spec: &Value) -> Value {
+    let owners = owner.split_once(' ').map(|(version, kind)| {
+        [json!({"apiVersion": version, "kind": kind, "name": "api", "uid": "1", "controller": true})]
+    });
+    let metadata = json!({"generateName": "api-", "namespace": NAMESPACE, "labels": {"app": "api"}});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": with(metadata, &json!({"ownerReferences": owners})), "spec": pod_spec(spec)})
+}
+
+/// A pod that needs no look-up to get the hard remedy on zoneless nodes.
+pub fn operators_pod() -> Value {
+    pod("core.strimzi.io/v1beta2 StrimziPodSet", &apart(&[term(ZONE)]))
+}
+
+/// A Deployment's pod of ordinary size, with dead anti-affinity. Each `variant` but 0 selects other nodes and pods.
+pub fn typical_pod(variant: usize) -> Value {
+    let variables: Vec<Value> = (0..20).map(|n| json!({"name": format!("V{n}"), "value": "x".repeat(40)})).collect();
+    let containers: Vec<Value> =
+        (0..3).map(|n| json!({"name": format!("c{n}"), "image": "none", "env": variables})).collect();
+    let own = labels(&if variant == 0 { "app=api".to_owned() } else { format!("app=api variant=v{variant}") });
+    let mut spec = apart(&[json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": own}})]);
+    if variant > 0 {
+        spec = with(
+            spec,
+            &node_terms(&format!("{HOSTNAME} NotIn node-{variant} & feature.example/f29 NotIn {}", 3 + variant % 27)),
+        );
+    }
+    let metadata = json!({"labels": with(own, &labels("pod-template-hash=abc"))});
+    let more = json!({"metadata": metadata, "spec": {"containers": containers, "nodeSelector": {"kubernetes.io/os": "linux"}}});
+    with(pod("apps/v1 ReplicaSet", &spec), &more)
+}
+
+/// A CREATE, or with `old` an UPDATE. The uid comes first, as from the API server.
+pub fn review(object: &Value, old: Option<&Value>) -> String {
+    let (group, version) = object["apiVersion"].as_str().unwrap().split_once('/').unwrap_or(("", "v1"));
+    let rest = json!({
+        "kind": {"group": group, "version": version, "kind": object["kind"]}, "namespace": object["metadata"]["namespace"],
+        "operation": if old.is_some() { "UPDATE" } else { "CREATE" }, "object": object, "oldObject": old,
+    });
+    format!(
+        r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{{"uid":"42",{}}}"#,
+        &rest.to_string()[1..]
+    )
+}
+
+/// What the API server would make of an answer.
+#[derive(Debug)]
+pub struct Admitted {
+    pub object: Value,
+    pub patch: json_patch::Patch,
+    pub warnings: Vec<String>,
+}
+
+impl Admitted {
+    #[track_caller]
+    pub fn new(object: &Value, answer: &[u8]) -> Self {
+        let answer: Value = serde_json::from_slice(answer).unwrap();
+        let response = &answer["response"];
+        assert_eq!(
+            (&answer["kind"], &response["uid"], &response["allowed"]),
+            (&json!("AdmissionReview"), &json!("42"), &json!(true))
+        );
+        assert_eq!(response["patch"].is_string(), response["patchType"] == "JSONPatch");
+        let patch =
+            response["patch"].as_str().map(|patch| serde_json::from_slice(&STANDARD.decode(patch).unwrap()).unwrap());
+        let (mut object, patch): (Value, json_patch::Patch) = (object.clone(), patch.unwrap_or_default());
+        json_patch::patch(&mut object, &patch).unwrap();
+        Self { object, patch, warnings: serde_json::from_value(response["warnings"].clone()).unwrap_or_default() }
+    }
+}
+
+pub fn annotation(object: &Value, key: &str) -> Value {
+    object["metadata"]["annotations"][key].as_str().map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+}
