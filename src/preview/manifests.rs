@@ -49,7 +49,7 @@ impl Manifests {
         }
         let Some(kind) = workload_kind(found)? else { return Ok(()) };
         let mut warn = |found: &Found, field, cause| {
-            self.remarks.warnings.push(found.remark(&Invalid::new(&["spec", field], cause)))
+            self.remarks.warnings.push(found.remark(&Invalid::new(&["spec", field], cause)));
         };
         if found.value["spec"].get("workloadRef").is_some() && found.value["spec"].get("template").is_none() {
             warn(found, "workloadRef", "skipped: preview the workload that it refers to");
@@ -81,9 +81,16 @@ impl Manifests {
 /// Fails if any node is unreadable: one missing node can change every diagnosis.
 pub fn read_nodes(source: &Source, remarks: &mut Remarks) -> Option<Topology> {
     let (mut store, mut names, errors_before) = (NodeStore::default(), HashSet::new(), remarks.errors.len());
-    for mut found in objects(source, remarks).into_iter().filter(|found| found.kind.eq_ignore_ascii_case("Node")) {
+    let is_node =
+        |found: &Found| !found.api_version.contains('/') && within_edits(&found.kind.to_lowercase(), "node", 1);
+    for mut found in objects(source, remarks).into_iter().filter(is_node) {
         let checked = typed(&mut found, remarks).and_then(|node: NodeObject| {
             validate::labels(&node.metadata.labels).map_err(|fault| fault.under(&["metadata", "labels"]))?;
+            if node.metadata.labels.is_empty() {
+                remarks
+                    .warnings
+                    .push(found.remark(&Invalid::new(&["metadata"], "this node has no labels; a real one always has")));
+            }
             let is_new = names.insert(node.metadata.name.clone());
             let changes = store.apply(node);
             if changes && !is_new {

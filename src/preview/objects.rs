@@ -56,7 +56,14 @@ impl Found<'_> {
                 own.clone_into(known);
             }
         }
-        let is_list = self.kind.ends_with("List") && self.value.get("spec").is_none();
+        // Passed over as some other kind, it would be missed without a word.
+        if !self.kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+            return remarks
+                .errors
+                .push(self.remark(&Invalid::new(&["kind"], format!("{:?} is not a kind", self.kind))));
+        }
+        let is_list =
+            (self.kind.ends_with("List") || self.value["items"].is_array()) && self.value.get("spec").is_none();
         let items = match &mut self.value {
             Value::Null => return,
             Value::Array(items) => std::mem::take(items),

@@ -111,6 +111,25 @@ fn rejects_what_kubernetes_would_with_file_line_and_cause() {
 }
 
 #[test]
+fn no_node_is_lost_without_a_word() {
+    let nodes = project_text("examples/nodes.yaml");
+    let mistyped = on_nodes(nodes.replacen("kind: Node", "kind: Node.", 1));
+    assert_eq!(
+        (mistyped.code, &*mistyped.err),
+        (2, "error: standard input: line 6: items.0.kind: \"Node.\" is not a kind\n")
+    );
+    assert_eq!(
+        on_nodes(nodes.replacen("kind: Node", "kind: nodes", 1).replace("kind: List", "kind: list")),
+        on_nodes(&nodes)
+    );
+    assert!(
+        on_nodes(nodes.replacen("labels:", "lables:", 1))
+            .err
+            .contains("line 7: items.0.metadata: this node has no labels")
+    );
+}
+
+#[test]
 fn one_bad_file_or_object_does_not_hide_the_others() {
     let bad = api().replace("replicas: 3", "replicas: x");
     let Run { code, out, err } = run(
