@@ -18,7 +18,7 @@ use crate::document::Source;
 use crate::policy::{Case, Facts, Lookup, Settings};
 use crate::preview::{self, Manifests, Preview};
 use crate::topology::{NodeObject, NodeStore, Topology};
-use crate::webhook::review::{self, Request};
+use crate::webhook::review::{self, Request, Response};
 use crate::webhook::verdict;
 use crate::workload::{Controller, Kind, Mode, Namespace, Workload, parse};
 
@@ -83,10 +83,10 @@ impl Sandbox {
     pub fn review(&self, body: &[u8]) -> Option<Vec<u8>> {
         let understood = Request::read(body).ok().and_then(|request| {
             let workload = Workload::read(request.kind()?, request.object.as_ref()?, request.namespace).ok()?;
-            let decision = verdict::decide(self.case(&workload), &self.mode, &request).expect("every fact is given");
-            Some(verdict::answer(&request.uid, &decision))
+            let verdict = verdict::decide(self.case(&workload), &self.mode, &request).expect("every fact is given");
+            Some(verdict.response.to(&request.uid))
         });
-        understood.or_else(|| Some(review::allow(&review::find_uid(body, false)?, &json_patch::Patch::default(), &[])))
+        understood.or_else(|| Some(Response::default().to(&review::find_uid(body, false)?)))
     }
 
     /// What `preview -o json` prints, and what `preview` prints.

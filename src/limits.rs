@@ -7,6 +7,8 @@ pub const MIB: usize = 1024 * KIB;
 pub const REVIEW_BYTES: usize = 16 * MIB;
 /// Each of `affinity`, `topologySpreadConstraints` and `nodeSelector`, as JSON.
 pub const FIELD_BYTES: usize = 512 * KIB;
+/// JSON objects in each of those. One takes a hundred times more memory than its shortest text.
+pub const FIELD_OBJECTS: usize = 5_000;
 /// Entries in any one list or map that placement depends on.
 pub const ITEMS: usize = 20_000;
 /// Spread constraints and pod (anti-)affinity terms of one pod, together.

@@ -8,7 +8,7 @@ pub fn is_unsafe(c: char) -> bool {
 }
 
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
+    if text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);
@@ -30,6 +30,14 @@ pub fn shorten(mut text: String, bytes: usize) -> String {
         text.push_str(MARK);
     }
     text
+}
+
+/// JSON, in a buffer that a usual record or patch fits without growing.
+pub fn json(value: &impl serde::Serialize) -> String {
+    let mut json = Vec::with_capacity(3072);
+    // Our types have string keys only, and a Vec takes every write.
+    let _ = serde_json::to_writer(&mut json, value);
+    String::from_utf8(json).unwrap_or_default()
 }
 
 /// "1 node", "3 nodes".

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::risk::Risk;
 use crate::cluster::Access;
 use crate::names::MODE_LABEL;
+use crate::policy::Rule;
 use crate::report::Entry;
 
 const MOST_DELETIONS: usize = 10;
@@ -30,7 +31,8 @@ pub struct Patient<'a> {
 
 /// How a workload gets new pods.
 pub enum Restart<'a> {
-    Rollout,
+    /// With the Pending pods that the rollout would wait for instead of replacing.
+    Rollout(Vec<&'a str>),
     /// Its owner replaces these pods if they are removed.
     Delete(Vec<&'a str>),
     Unknown,
@@ -63,21 +65,29 @@ impl Patient<'_> {
                 &["label", "namespace", namespace, &format!("{MODE_LABEL}=enforce"), "--overwrite"],
             ));
         }
-        if let Restart::Rollout = self.restart {
-            cure.commands.push(kubectl(
-                access,
-                &["-n", namespace, "rollout", "restart", &format!("{}/{name}", kind.to_lowercase())],
-            ));
-        } else if let Restart::Delete(pods) = &self.restart {
-            cure.commands.extend(
-                pods.iter().take(MOST_DELETIONS).map(|pod| kubectl(access, &["-n", namespace, "delete", "pod", pod])),
-            );
-            let rest = if pods.len() > MOST_DELETIONS { "; then do the same for the others" } else { "" };
-            cure.caveat = Some(format!("delete one pod at a time, and wait until its replacement is ready{rest}"));
-        } else {
-            cure.caveat =
-                Some("nothing is known to replace these pods; create them again by whatever made them".to_owned());
-        }
+        let doomed = match &self.restart {
+            Restart::Rollout(stuck) => {
+                let target = format!("{}/{name}", kind.to_lowercase());
+                cure.commands.push(kubectl(access, &["-n", namespace, "rollout", "restart", &target]));
+                if self.entry.findings.iter().any(|item| item.rule == Rule::RolloutDeadlock) {
+                    cure.caveat = Some("mend the rollout-deadlock first, or the restart will not start".to_owned());
+                }
+                stuck.as_slice()
+            }
+            Restart::Delete(pods) => {
+                let rest = if pods.len() > MOST_DELETIONS { "; then do the same for the others" } else { "" };
+                cure.caveat = Some(format!("delete one pod at a time, and wait until its replacement is ready{rest}"));
+                pods
+            }
+            Restart::Unknown => {
+                cure.caveat =
+                    Some("nothing is known to replace these pods; create them again by whatever made them".to_owned());
+                &[]
+            }
+        };
+        let deletions =
+            doomed.iter().take(MOST_DELETIONS).map(|pod| kubectl(access, &["-n", namespace, "delete", "pod", pod]));
+        cure.commands.extend(deletions);
         if let Some(risk) = risk.filter(|risk| !self.needs_admission && !risk.is_against_its_rules) {
             cure.caveat
                 .get_or_insert(format!("to be sure that they part, first add a spread constraint on {}", risk.key));

@@ -13,8 +13,8 @@ use serde::Serialize;
 use self::cure::{Cure, Patient, Restart};
 pub use self::render::render;
 use self::risk::Risk;
-use self::survey::Group;
 pub use self::survey::Survey;
+use self::survey::{Group, LivePod};
 use crate::cluster::Access;
 use crate::patch;
 use crate::policy::{Action, Case, Edit, Facts, Fault, Finding, Outcome, Plan, Rule, Settings};
@@ -22,7 +22,7 @@ use crate::report::{Entry, Item, Tally};
 use crate::text::count;
 use crate::topology::KeyState;
 use crate::topology::keys::{HOSTNAME, REGION, REGIONS, ZONE, ZONES};
-use crate::workload::{Controller, Workload};
+use crate::workload::{Controller, Kind, Workload};
 
 #[derive(Debug, Serialize)]
 pub struct Audit {
@@ -116,16 +116,19 @@ impl Auditor<'_> {
         let (pod, plan) = last?;
         let needs_admission = !entry.patch.is_empty();
         let usable = self.survey.topology.usable(&plan.placement, &pod.tolerations);
-        let written = patch::undo(pod).map(|(original, _)| original);
+        let written = patch::undo(pod).map(|undone| undone.original);
         let case =
             Case { workload: pod, topology: &self.survey.topology, facts: &Facts::offline(), settings: self.settings };
         let is_judged = plan.left_alone.is_none() && case.action(Rule::StackedReplicas) != Action::Off;
 
         let risks = risk::assess(self.survey, group, written.as_ref().unwrap_or(pod), &usable, self.settings);
         if let Some(risk) = risks.iter().find(|risk| risk.is_a_fault && is_judged) {
-            let domains = count(risk.usable_domains, &format!("usable {}", risk.with.word()));
-            let evidence =
-                format!("{} of {} replicas are there, and it has {domains}", risk.replicas_there, group.pods.len());
+            let domains = count(risk.usable_domains, risk.with.word());
+            let evidence = format!(
+                "{} of {} replicas are there, and it could use {domains}",
+                risk.replicas_there,
+                group.pods.len()
+            );
             let outcome = Outcome::Advice("part the replicas".to_owned());
             entry.findings.push(Item::new(
                 Finding { fault: Fault::new(Rule::StackedReplicas, risk.to_string(), evidence), outcome },
@@ -141,7 +144,8 @@ impl Auditor<'_> {
             needs_admission,
             is_enforced: self.is_enforced(&pod.namespace),
             restart: if group.restarts_on_request {
-                Restart::Rollout
+                let is_stuck = |live: &&LivePod| live.node.is_empty() && pod.owner_kind() == Some(Kind::StatefulSet);
+                Restart::Rollout(group.pods.iter().filter(is_stuck).map(|live| &*live.name).collect())
             } else if pod.owner.as_ref().is_some_and(|owner| self.settings.recreates(owner)) {
                 Restart::Delete(group.pods.iter().map(|live| &*live.name).collect())
             } else {
@@ -161,9 +165,9 @@ impl Auditor<'_> {
         let plan = self.judge(&mut entry, daemons, None);
         let is_merge = |edit: &Edit| matches!(edit, Edit::MergeNodeTerms { .. });
         let merged = patch::undo(daemons)
-            .filter(|(original, _)| original.placement.node_terms() != daemons.placement.node_terms());
-        if let Some((original, _)) =
-            merged.filter(|_| !plan.edits.iter().any(is_merge) && !self.survey.topology.is_empty())
+            .map(|undone| undone.original)
+            .filter(|original| original.placement.node_terms() != daemons.placement.node_terms());
+        if let Some(original) = merged.filter(|_| !plan.edits.iter().any(is_merge) && !self.survey.topology.is_empty())
         {
             let [now, written] =
                 [daemons, &original].map(|one| self.survey.topology.usable(&one.placement, &one.tolerations).len());
@@ -182,7 +186,7 @@ impl Auditor<'_> {
             risks: &[],
             needs_admission: !entry.patch.is_empty(),
             is_enforced,
-            restart: Restart::Rollout,
+            restart: Restart::Rollout(Vec::new()),
         };
         Audited { cure: patient.cure(self.access), placement: None, risks: Vec::new(), entry }
     }
@@ -190,7 +194,7 @@ impl Auditor<'_> {
     /// Adds one pod's findings to its workload's. A fault has its remedy only if every pod with the fault has.
     fn judge(&self, entry: &mut Entry, pod: &Workload, controller: Option<Arc<Controller>>) -> Plan {
         let patch::Decision { plan, patch, .. } = self.decide(pod, controller);
-        let record = patch::undo(pod).map(|(_, record)| record);
+        let record = patch::undo(pod).map(|undone| undone.record);
         for finding in &plan.findings {
             let can_be_fixed = matches!(finding.outcome, Outcome::Fixed(_) | Outcome::Withheld(_));
             let applied = record.as_ref().filter(|_| can_be_fixed).and_then(|record| record.fix_for(&finding.fault));

@@ -28,6 +28,7 @@ pub enum Loss {
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
 pub struct Risk {
     pub with: Scope,
     pub loses: Loss,
@@ -68,7 +69,7 @@ pub fn assess(survey: &Survey, group: &Group, pod: &Workload, usable: &Nodes, se
     // A stateless service that never asked to be spread has no quorum to lose.
     let has_quorum = group.pods.len() > 2 && (pod.owner_kind() != Some(Kind::ReplicaSet) || !parting_keys.is_empty());
     let placed: Vec<&LivePod> = group.pods.iter().filter(|pod| !pod.node.is_empty()).collect();
-    let loss = |lost: usize| match placed.len() - lost {
+    let cost_of_losing = |lost: usize| match placed.len() - lost {
         0 => Some(Loss::Everything),
         left => (has_quorum && left <= group.pods.len() / 2).then_some(Loss::Quorum),
     };
@@ -86,13 +87,15 @@ pub fn assess(survey: &Survey, group: &Group, pod: &Workload, usable: &Nodes, se
             } else {
                 survey.topology.node(&live.node).and_then(|node| node.label(key))
             };
-            domain.into_iter().for_each(|domain| by_domain.entry(domain).or_default().push(live));
+            if let Some(domain) = domain {
+                by_domain.entry(domain).or_default().push(live);
+            }
         }
         let (domain, there) = by_domain.into_iter().rev().max_by_key(|(_, pods)| pods.len())?;
-        let loses = loss(there.len())?;
+        let loses = cost_of_losing(there.len())?;
         let usable_domains = if with == Scope::Node { usable.len() } else { usable.coverage(key).domains };
-        let is_avoidable =
-            usable_domains > 1 && loss(placed.len().div_ceil(usable_domains)).is_none_or(|at_best| at_best > loses);
+        let is_avoidable = usable_domains > 1
+            && cost_of_losing(placed.len().div_ceil(usable_domains)).is_none_or(|at_best| at_best > loses);
         let is_pinned = |live: &&&LivePod| {
             let volumes = survey.volumes(&pod.namespace, &live.claims).unwrap_or_default();
             !volumes.is_empty()

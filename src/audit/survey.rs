@@ -139,7 +139,7 @@ impl Survey {
             pod.node_name.clear();
         }
         let is_alike = |(known, _): &(Workload, _)| {
-            (&known.owner, &known.written, &known.skip) == (&pod.owner, &pod.written, &pod.skip)
+            (&known.owner, &known.placement, &known.skip) == (&pod.owner, &pod.placement, &pod.skip)
                 && known.annotations.contains_key(names::APPLIED) == pod.annotations.contains_key(names::APPLIED)
         };
         if !group.variants.iter().any(is_alike) {
@@ -158,7 +158,7 @@ impl Survey {
             return Ok(found);
         }
         let add_claim = |claim: VolumeObject| {
-            _ = claims.insert(claim.spec.volume_name, (claim.metadata.namespace, claim.metadata.name))
+            _ = claims.insert(claim.spec.volume_name, (claim.metadata.namespace, claim.metadata.name));
         };
         reader.list_of(Resource::CLAIMS, namespace, add_claim).await?;
         let add_volume =

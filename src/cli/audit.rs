@@ -15,7 +15,7 @@ pub struct AuditCommand {
     #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
     namespace: Option<String>,
     /// Audit every namespace
-    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// What to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]

@@ -62,7 +62,7 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn new(verb: &'static str, resource: Resource, cause: impl ToString) -> Self {
+    pub(super) fn new(verb: &'static str, resource: Resource, cause: impl std::fmt::Display) -> Self {
         Self { verb, resource: resource.plural, code: None, cause: cause.to_string() }
     }
 

@@ -52,7 +52,7 @@ impl Lookups {
                     facts.controller = Box::pin(self.controller(&workload.namespace, owner, deadline)).await.into();
                 }
                 (Err(Need::Volumes), _) => {
-                    facts.volumes = Box::pin(self.bounded(deadline, self.volumes(workload))).await.into()
+                    facts.volumes = Box::pin(self.bounded(deadline, self.volumes(workload))).await.into();
                 }
             }
         }

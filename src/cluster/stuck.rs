@@ -38,7 +38,7 @@ impl Stuck {
         let metadata = object.metadata.unwrap_or_default();
         // Anyone can copy a label. The record has to match the pod's rules too.
         let is_ours = pod.labels.value(names::REMEDY_LABEL) == Some(names::REMEDY_HARD)
-            && patch::undo(&pod).is_some_and(|(_, record)| record.hard);
+            && patch::undo(&pod).is_some_and(|undone| undone.record.hard);
         let is_waiting = pod.node_name.is_empty() && metadata.deletion_timestamp.is_none();
         let since = humantime::parse_rfc3339(&condition.last_transition_time).ok();
         Ok(pod.owner.zip(since).filter(|_| is_ours && is_waiting).map(|(owner, since)| Self {

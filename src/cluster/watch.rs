@@ -91,7 +91,7 @@ impl Watch<'_> {
         let listing = ListParams { label_selector, field_selector, limit: Some(PAGE), ..ListParams::default() };
         let mut keys = HashSet::new();
         let each = |json: &str, _| {
-            keys.extend(parse(json).ok().map(|Identity { metadata }| self.apply(mirror, &metadata, json)))
+            keys.extend(parse(json).ok().map(|Identity { metadata }| self.apply(mirror, &metadata, json)));
         };
         let mut version = self.api.list(self.resource, None, listing.clone(), each).await?;
         mirror.keep_only(&keys);
@@ -143,7 +143,7 @@ impl Watch<'_> {
         key
     }
 
-    fn error(&self, cause: impl ToString) -> ApiError {
+    fn error(&self, cause: impl std::fmt::Display) -> ApiError {
         ApiError::new("watch", self.resource, cause)
     }
 }

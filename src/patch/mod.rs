@@ -1,17 +1,15 @@
 //! From an object to its JSON Patch: undo what an earlier pass did, plan afresh, and write down the difference.
 
-mod ops;
+mod editor;
 mod record;
-mod spec;
 mod undo;
 
 use json_patch::Patch;
-use serde_json::Value;
 
-pub use self::record::Record;
-use self::spec::Spec;
+use self::editor::{Editor, set_metadata};
+use self::record::Record;
 pub use self::undo::undo;
-use crate::policy::{self, Case, Edit, Need, Plan};
+use crate::policy::{self, Case, Need, Plan};
 use crate::workload::{Kind, Labels, Workload};
 use crate::{limits, names};
 
@@ -31,30 +29,35 @@ pub fn enforce(case: Case) -> Result<Decision, Need> {
     let is_ours_to_undo =
         || policy::exemption(Case { workload: &Workload { skip: None, ..arrived.clone() }, ..case }).is_none();
     let undone = undo(arrived).filter(|_| is_ours_to_undo());
-    let original = undone.as_ref().map_or(arrived, |(original, _)| original);
+    let original = undone.as_ref().map_or(arrived, |undone| &undone.original);
     let plan = policy::plan(Case { workload: original, ..case })?;
-    let was_patched = undone.is_some();
-    let has_stale_record = arrived.kind == Kind::DaemonSet && arrived.annotations.contains_key(names::APPLIED);
-    if plan.edits.is_empty() && !was_patched && !has_stale_record && !arrived.annotations.contains_key(names::PREVIEW) {
-        return Ok(Decision { plan, ..Decision::default() });
-    }
-
     let record = (!plan.edits.is_empty()).then(|| Record::write(&plan));
     if record.as_ref().is_some_and(|record| !fits(&arrived.annotations, names::APPLIED, record)) {
         return Ok(too_large(plan, original));
     }
-    let (before, after) = (arrived.written.to_spec(), edited(original, &plan.edits));
-    let patched_kind = if arrived.kind == Kind::DaemonSet { Kind::DaemonSet } else { Kind::Pod };
-    let mut operations = ops::between(&before, &after, patched_kind.pod_spec_path());
 
-    if plan.is_hard || undone.is_some_and(|(_, record)| record.hard && arrived.kind != Kind::DaemonSet) {
+    let (was_patched, is_daemon_set) = (undone.is_some(), arrived.kind == Kind::DaemonSet);
+    let was_marked = !is_daemon_set && undone.as_ref().is_some_and(|undone| undone.record.hard);
+    let editor = match undone {
+        Some(undone) if undone.was_whole && undone.record.edits == plan.edits => None,
+        Some(undone) => Some(undone.editor),
+        None => record.is_some().then(|| Editor::new(arrived)),
+    };
+    let mut operations = editor.map_or_else(Vec::new, |mut editor| {
+        plan.edits.iter().for_each(|edit| editor.apply(edit));
+        editor.operations
+    });
+    if plan.is_hard || was_marked {
         let mark = plan.is_hard.then(|| names::REMEDY_HARD.to_owned());
-        operations.extend(ops::set("labels", &arrived.labels, names::REMEDY_LABEL, mark));
+        operations.extend(set_metadata("labels", &arrived.labels, names::REMEDY_LABEL, mark));
     }
-    if record.is_some() || was_patched || has_stale_record {
-        operations.extend(ops::set("annotations", &arrived.annotations, names::APPLIED, record));
+    // A DaemonSet's annotations outlive its template, so a record that no longer matches would stay for good.
+    if record.is_some() || was_patched || (is_daemon_set && is_ours_to_undo()) {
+        operations.extend(set_metadata("annotations", &arrived.annotations, names::APPLIED, record));
     }
-    operations.extend(ops::set("annotations", &arrived.annotations, names::PREVIEW, None));
+    if arrived.annotations.contains_key(names::PREVIEW) {
+        operations.extend(set_metadata("annotations", &arrived.annotations, names::PREVIEW, None));
+    }
     Ok(Decision { plan, patch: Patch(operations), was_patched })
 }
 
@@ -65,7 +68,8 @@ pub fn preview(case: Case) -> Result<Decision, Need> {
     unmarked.annotations.remove(names::PREVIEW);
     let Decision { mut plan, patch, was_patched } = enforce(Case { workload: &unmarked, ..case })?;
     if was_patched && patch.is_empty() {
-        let patch = Patch(ops::set("annotations", &arrived.annotations, names::PREVIEW, None).into_iter().collect());
+        let patch =
+            Patch(set_metadata("annotations", &arrived.annotations, names::PREVIEW, None).into_iter().collect());
         return Ok(Decision { plan, patch, was_patched });
     }
     let record = (!plan.edits.is_empty()).then(|| record::preview(&plan, &patch));
@@ -73,15 +77,8 @@ pub fn preview(case: Case) -> Result<Decision, Need> {
         return Ok(too_large(plan, arrived));
     }
     plan.withhold(&arrived.placement, "preview mode");
-    let patch = Patch(ops::set("annotations", &arrived.annotations, names::PREVIEW, record).into_iter().collect());
+    let patch = Patch(set_metadata("annotations", &arrived.annotations, names::PREVIEW, record).into_iter().collect());
     Ok(Decision { plan, patch, was_patched })
-}
-
-/// A workload's placement fields, as a pod spec, with `edits` made.
-pub fn edited(workload: &Workload, edits: &[Edit]) -> Value {
-    let mut spec = Spec(workload.written.to_spec());
-    edits.iter().for_each(|edit| spec.apply(edit));
-    spec.0
 }
 
 fn fits(annotations: &Labels, key: &str, value: &str) -> bool {

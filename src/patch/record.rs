@@ -3,28 +3,29 @@
 use json_patch::Patch;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Edit, Fault, Outcome, Plan};
+use crate::policy::{Edit, Fault, Finding, Outcome, Plan};
+use crate::text::json;
 
 const VERSION: u32 = 1;
 
-/// What was done to an object, and why.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
+/// What was done to an object, and why. It borrows when it is written, and owns when it is read.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record<Text = String, Edits = Vec<Edit>> {
     version: u32,
-    findings: Vec<Reason>,
+    findings: Vec<Reason<Text>>,
     /// Whether the pod was marked for rescue.
     #[serde(default)]
     pub hard: bool,
-    pub edits: Vec<Edit>,
+    pub edits: Edits,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct Reason {
+#[derive(Debug, Serialize, Deserialize)]
+struct Reason<Text> {
     /// Text, so that a record from a later release, with a rule unknown here, still opens.
-    rule: String,
-    problem: String,
-    evidence: String,
-    fix: String,
+    rule: Text,
+    problem: Text,
+    evidence: Text,
+    fix: Text,
 }
 
 impl Record {
@@ -33,8 +34,7 @@ impl Record {
     }
 
     pub fn write(plan: &Plan) -> String {
-        let record = Self { version: VERSION, findings: reasons(plan), hard: plan.is_hard, edits: plan.edits.clone() };
-        serde_json::to_string(&record).unwrap_or_default()
+        json(&Record { version: VERSION, findings: reasons(plan), hard: plan.is_hard, edits: &plan.edits })
     }
 
     /// How a rule fixed the object, if it did. The closest match, as wording and evidence change over time.
@@ -49,22 +49,16 @@ pub fn preview(plan: &Plan, patch: &Patch) -> String {
     #[derive(Serialize)]
     struct Preview<'a> {
         version: u32,
-        findings: Vec<Reason>,
+        findings: Vec<Reason<&'a str>>,
         patch: &'a Patch,
     }
-    serde_json::to_string(&Preview { version: VERSION, findings: reasons(plan), patch }).unwrap_or_default()
+    json(&Preview { version: VERSION, findings: reasons(plan), patch })
 }
 
-fn reasons(plan: &Plan) -> Vec<Reason> {
-    let fixed = plan.findings.iter().filter_map(|finding| {
-        let Outcome::Fixed(fix) = &finding.outcome else { return None };
-        let fault = finding.fault.clone();
-        Some(Reason {
-            rule: fault.rule.name().to_owned(),
-            problem: fault.problem,
-            evidence: fault.evidence,
-            fix: fix.clone(),
-        })
+fn reasons(plan: &Plan) -> Vec<Reason<&str>> {
+    let fixed = plan.findings.iter().filter_map(|Finding { fault, outcome }| {
+        let Outcome::Fixed(fix) = outcome else { return None };
+        Some(Reason { rule: fault.rule.name(), problem: &fault.problem, evidence: &fault.evidence, fix })
     });
     fixed.collect()
 }

@@ -2,72 +2,73 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-
+use super::editor::{Editor, List};
 use super::record::Record;
-use super::spec::{PREFERRED_APART, REQUIRED_APART, Spec, to_json};
 use crate::policy::Edit;
-use crate::workload::{
-    CONSTRAINTS, Clause, Constraint, Kind, NODE_SELECTOR, NODE_TERMS_PATH, NodeTerm, Requirement, Workload, validate,
-};
+use crate::workload::{Clause, Constraint, Kind, NodeTerm, Requirement, Workload, validate};
 use crate::{limits, names};
 
-/// The workload as its author wrote it, if it carries a record that matches it.
-pub fn undo(workload: &Workload) -> Option<(Workload, Record)> {
+pub struct Undone {
+    /// The workload as its author wrote it.
+    pub original: Workload,
+    pub record: Record,
+    /// Whether every edit in the record was still in place.
+    pub(super) was_whole: bool,
+    /// Holds the operations that lead back to `original`.
+    pub(super) editor: Editor,
+}
+
+/// `None` unless the workload carries a record that matches it.
+pub fn undo(workload: &Workload) -> Option<Undone> {
     let record = Record::read(workload.annotations.get(names::APPLIED)?)?;
-    if !(1..=4 * limits::POD_RULES).contains(&record.edits.len()) {
+    if record.edits.len() > 4 * limits::POD_RULES {
         return None;
     }
-    let mut spec = Spec(workload.written.to_spec());
-    let mut reverted = false;
+    let (mut editor, mut was_whole) = (Editor::new(workload), true);
     for edit in record.edits.iter().rev() {
-        reverted |= revert(&mut spec, edit, workload)?;
+        was_whole &= revert(&mut editor, edit, workload)?;
     }
-    let original = workload.with_spec(&spec.0).ok().filter(|_| reverted)?;
-    let constraints = &original.placement.constraints;
+    let placement = editor.placement.clone();
     let slots: BTreeSet<(&str, bool)> =
-        constraints.iter().map(|one| (one.topology_key.as_str(), one.is_hard())).collect();
-    (slots.len() == constraints.len()).then_some((original, record))
+        placement.constraints.iter().map(|one| (&*one.topology_key, one.is_hard())).collect();
+    let is_sound =
+        !editor.operations.is_empty() && slots.len() == placement.constraints.len() && placement.check_limits().is_ok();
+    is_sound.then(|| Undone { original: Workload { placement, ..workload.clone() }, record, was_whole, editor })
 }
 
 /// `None` if the edit does not match. `false` if it is undone already, as when a DaemonSet's manifest is applied again.
-fn revert(spec: &mut Spec, edit: &Edit, workload: &Workload) -> Option<bool> {
-    let is_daemon_set = workload.kind == Kind::DaemonSet;
-    let find = |spec: &Spec, wanted: &Constraint| {
-        spec.position(&[CONSTRAINTS], |found: &Constraint| found.is_same(wanted, &workload.labels))
-    };
+fn revert(editor: &mut Editor, edit: &Edit, workload: &Workload) -> Option<bool> {
+    let (placement, is_daemon_set) = (&editor.placement, workload.kind == Kind::DaemonSet);
+    let find = |ours: &Constraint| placement.constraints.iter().position(|found| found.is_same(ours, &workload.labels));
     match edit {
-        Edit::MergeNodeTerms { old, new } => {
-            let current = Vec::<NodeTerm>::deserialize(spec.get(&NODE_TERMS_PATH)).ok()?;
-            if is_daemon_set && current == *old {
-                return Some(false);
-            }
-            (current == *new && is_merge_of(new, old)).then(|| *spec.at(&NODE_TERMS_PATH) = to_json(old))?;
+        Edit::MergeNodeTerms { old, .. } if is_daemon_set && placement.node_terms() == Some(old) => return Some(false),
+        Edit::MergeNodeTerms { old, new } if placement.node_terms() == Some(new) && is_merge_of(new, old) => {
+            editor.replace_node_terms(old);
         }
         // A pod's node selector may be its namespace's, and is never ours.
         Edit::AddNodeSelector { key, value } if is_daemon_set => {
-            if spec.get(&[NODE_SELECTOR, key]) != value {
+            if placement.node_selector.get(key) != Some(value) {
                 return Some(false);
             }
-            spec.at(&[NODE_SELECTOR]).as_object_mut()?.remove(key);
-            spec.drop_if_empty(&[NODE_SELECTOR]);
+            editor.select_nodes(key, None);
         }
         _ if is_daemon_set => return None,
-        Edit::AddNodeSelector { .. } => return None,
-        Edit::AddConstraint(new) => spec.remove(&[CONSTRAINTS], find(spec, new)?),
-        Edit::ReplaceConstraint { old, new } => {
-            let index = find(spec, new).filter(|_| is_restorable(old) && old.unknown == new.unknown)?;
-            spec.at(&[CONSTRAINTS])[index] = to_json(old);
+        Edit::AddConstraint(new) => editor.remove(List::Constraints, find(new)?),
+        Edit::ReplaceConstraint { old, new } if is_restorable(old) && old.unknown == new.unknown => {
+            editor.replace_constraint(find(new)?, old);
         }
-        Edit::RemoveConstraint { old, index } => {
-            is_restorable(old).then(|| spec.insert(&[CONSTRAINTS], *index, old))?
-        }
+        Edit::RemoveConstraint { old, index } if is_restorable(old) => editor.insert_constraint(*index, old),
         Edit::AddRequiredAntiAffinity(new) => {
-            spec.remove(&REQUIRED_APART, spec.position(&REQUIRED_APART, |found| new == found)?)
+            editor
+                .remove(List::RequiredApart, placement.affinity.apart.required.iter().rposition(|found| found == new)?);
         }
         Edit::AddPreferredAntiAffinity(new) => {
-            spec.remove(&PREFERRED_APART, spec.position(&PREFERRED_APART, |found| new == found)?)
+            editor.remove(
+                List::PreferredApart,
+                placement.affinity.apart.preferred.iter().rposition(|found| found == new)?,
+            );
         }
+        _ => return None,
     }
     Some(true)
 }

@@ -46,7 +46,7 @@ impl Edit {
         }
     }
 
-    pub(super) fn apply(&self, placement: &mut Placement) {
+    pub fn apply(&self, placement: &mut Placement) {
         match self {
             Self::AddConstraint(new) => placement.constraints.push(new.clone()),
             Self::ReplaceConstraint { old, new } => {
@@ -58,7 +58,7 @@ impl Edit {
             Self::AddRequiredAntiAffinity(new) => placement.affinity.apart.required.push(new.clone()),
             Self::AddPreferredAntiAffinity(new) => placement.affinity.apart.preferred.push(new.clone()),
             Self::MergeNodeTerms { new, .. } => {
-                placement.affinity.nodes.required = Some(NodeTerms { terms: new.clone() })
+                placement.affinity.nodes.required = Some(NodeTerms { terms: new.clone() });
             }
             Self::AddNodeSelector { key, value } => drop(placement.node_selector.insert(key.clone(), value.clone())),
         }

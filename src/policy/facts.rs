@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::workload::{Controller, NamespaceSelector, NodeTerms};
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Facts {
     pub controller: Lookup<Arc<Controller>>,
     /// The node affinity of each bound volume.
@@ -14,7 +14,7 @@ pub struct Facts {
     pub replaces_rescued: bool,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Lookup<T> {
     #[default]
     NotAsked,

@@ -6,7 +6,8 @@ use super::{Case, Need, Plan, obstacle};
 use crate::topology::keys::{HOSTNAME, ZONE};
 use crate::topology::{KeyState, Nodes};
 use crate::workload::{
-    Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength, WeightedTerm,
+    Affinity, Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength,
+    WeightedTerm,
 };
 
 /// The skew of the scheduler's own default constraint on zones.
@@ -23,7 +24,11 @@ pub(super) struct Remedy<'a> {
 
 impl<'a> Remedy<'a> {
     pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &Plan) -> Self {
-        Self { case, nodes, placement: plan.placement.clone(), fix: Fix::default() }
+        // The rules about nodes can be long, and `nodes` already says all that they do.
+        let Affinity { near, apart, .. } = &plan.placement.affinity;
+        let affinity = Affinity { near: near.clone(), apart: apart.clone(), ..Affinity::default() };
+        let placement = Placement { affinity, constraints: plan.placement.constraints.clone(), ..Placement::default() };
+        Self { case, nodes, placement, fix: Fix::default() }
     }
 
     /// Does on `key` what a dead anti-affinity term was meant to. The term itself stays.

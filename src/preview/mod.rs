@@ -8,7 +8,6 @@ mod spelling;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::Value;
 
 pub use self::manifests::{Manifests, read_nodes};
 pub use self::render::render;
@@ -26,7 +25,7 @@ pub struct Preview {
     pub known_at_admission: Vec<String>,
     pub worst_case: Option<BeforeAndAfter<WorstCase>>,
     #[serde(skip)]
-    specs: Option<BeforeAndAfter<Value>>,
+    specs: Option<BeforeAndAfter<Placement>>,
     #[serde(skip)]
     adds_only_soft_rules: bool,
 }
@@ -40,7 +39,7 @@ pub struct BeforeAndAfter<T> {
 pub fn preview(case: Case) -> Result<Preview, Need> {
     let Decision { plan, patch, .. } = patch::enforce(case)?;
     let undone = patch::undo(case.workload);
-    let written = undone.as_ref().map_or(case.workload, |(original, _)| original);
+    let written = undone.as_ref().map_or(case.workload, |undone| &undone.original);
     let worst_case = if plan.left_alone.is_some() {
         None
     } else {
@@ -48,7 +47,7 @@ pub fn preview(case: Case) -> Result<Preview, Need> {
         both.map(|(before, after)| BeforeAndAfter { before, after })
     };
     let specs = (!plan.edits.is_empty())
-        .then(|| BeforeAndAfter { before: written.written.to_spec(), after: patch::edited(written, &plan.edits) });
+        .then(|| BeforeAndAfter { before: written.placement.clone(), after: plan.placement.clone() });
     let edits = serde_json::to_string(&plan.edits).unwrap_or_default();
     let placeholders = written.labels.keys().filter(|key| edits.contains(&format!("\"{key}\":\"{PLACEHOLDER}\"")));
     Ok(Preview {

@@ -225,7 +225,7 @@ impl<'a> Game<'a> {
     }
 }
 
-impl<'a> Class<'a> {
+impl Class<'_> {
     fn split_by(&self, key: &str) -> Vec<Self> {
         let labelled = self.nodes.clone().having(key);
         let mut parts = vec![(Domain::Unlabelled, self.nodes.clone().without(&labelled))];

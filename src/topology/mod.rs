@@ -26,6 +26,9 @@ pub struct Topology {
     virtual_nodes: NodeSet,
 }
 
+/// A label, and the positions of the nodes that have it.
+type Domain<'a> = (&'a Arc<Label>, Vec<usize>);
+
 /// One label key across the cluster.
 #[derive(Debug)]
 struct Column {
@@ -40,7 +43,7 @@ impl Topology {
     fn new(nodes: Vec<Arc<Node>>) -> Self {
         let total = nodes.len();
         // Equal labels are one allocation, so an address is a cheap stand-in for two strings.
-        let mut by_label: HashMap<*const Label, (&Arc<Label>, Vec<usize>)> = HashMap::default();
+        let mut by_label: HashMap<*const Label, Domain> = HashMap::default();
         let mut by_taint: HashMap<&Taint, Vec<usize>> = HashMap::default();
         let mut virtual_nodes = NodeSet::with_capacity(total);
         for (position, node) in nodes.iter().enumerate() {
@@ -52,7 +55,7 @@ impl Topology {
             }
             virtual_nodes.set(position, node.is_virtual());
         }
-        let mut by_key: HashMap<&str, Vec<(&Arc<Label>, Vec<usize>)>> = HashMap::default();
+        let mut by_key: HashMap<&str, Vec<Domain>> = HashMap::default();
         for (label, positions) in by_label.into_values() {
             by_key.entry(&label.key).or_default().push((label, positions));
         }
@@ -88,7 +91,7 @@ impl Topology {
 }
 
 impl Column {
-    fn new(mut domains: Vec<(&Arc<Label>, Vec<usize>)>, total: usize) -> Self {
+    fn new(mut domains: Vec<Domain>, total: usize) -> Self {
         domains.sort_unstable_by(|(a, _), (b, _)| a.value.cmp(&b.value));
         let labelled: Vec<usize> = domains.iter().flat_map(|(_, positions)| positions).copied().collect();
         Self {

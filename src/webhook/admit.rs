@@ -1,6 +1,7 @@
 //! One review, from its bytes to its answer. Whatever goes wrong, the object is allowed.
 
 use std::panic::AssertUnwindSafe;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use tokio::time::Instant;
 use tracing::{debug, error, warn};
 
 use super::body::Body;
-use super::review::{self, Request};
+use super::burst::Inputs;
+use super::review::{self, Request, Response};
 use super::{State, verdict, warnings};
 use crate::patch::Decision;
 use crate::policy::{Case, Facts};
@@ -29,7 +31,7 @@ pub struct Reply {
 impl Reply {
     fn unchanged(result: &'static str, uid: &str, why: Option<&str>) -> Self {
         let warnings: Vec<String> = why.iter().map(|why| warnings::line(&format!("left alone: {why}"))).collect();
-        Self { result, body: Ok(review::allow(uid, &Patch::default(), &warnings)) }
+        Self { result, body: Ok(Response::allow(&Patch::default(), &warnings).to(uid)) }
     }
 }
 
@@ -72,7 +74,7 @@ async fn admit(state: &State, request: &Request<'_>) -> Result<Reply, Invalid> {
     let namespace = namespace(state, request.namespace, deadline).await;
     let Some(mode) = &namespace.mode else { return Ok(Reply::unchanged("ignored", &request.uid, None)) };
 
-    let workload = Workload::read(kind, object, request.namespace)?;
+    let workload = Rc::new(Workload::read(kind, object, request.namespace)?);
     let (topology, settings) = (state.view.topology.load_full(), state.settings.load_full());
     let facts = Facts {
         namespace_selector: namespace.node_selector.clone(),
@@ -80,9 +82,12 @@ async fn admit(state: &State, request: &Request<'_>) -> Result<Reply, Invalid> {
         ..Facts::default()
     };
     let decide = |facts: &Facts| {
-        verdict::decide(Case { workload: &workload, topology: &topology, facts, settings: &settings }, mode, request)
+        let case = Case { workload: &workload, topology: &topology, facts, settings: &settings };
+        let inputs = Inputs { workload: &workload, facts, mode, topology: &topology, settings: &settings };
+        inputs.recall_or(|| verdict::decide(case, mode, request))
     };
-    let decision = state.lookups.settle(&workload, facts, deadline, decide).await;
+    let verdict = state.lookups.settle(&workload, facts, deadline, decide).await;
+    let decision = &verdict.decision;
 
     let result = match (decision.patch.is_empty(), namespace.enforces()) {
         (true, _) => "unchanged",
@@ -102,9 +107,9 @@ async fn admit(state: &State, request: &Request<'_>) -> Result<Reply, Invalid> {
     if !is_repeat {
         let uid =
             object.metadata.as_ref().filter(|_| request.operation == "UPDATE").map_or("", |metadata| &metadata.uid);
-        report(state, &workload, uid, &decision, request.dry_run);
+        report(state, &workload, uid, decision, request.dry_run);
     }
-    Ok(Reply { result, body: Ok(verdict::answer(&request.uid, &decision)) })
+    Ok(Reply { result, body: Ok(verdict.response.to(&request.uid)) })
 }
 
 /// The watch may lag behind a label set a moment ago, so only `enforce` is taken from it unchecked.

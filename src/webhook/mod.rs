@@ -8,6 +8,7 @@
 
 mod admit;
 mod body;
+mod burst;
 mod reload;
 pub mod review;
 mod routes;

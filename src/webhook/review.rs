@@ -4,16 +4,23 @@ use std::borrow::Cow;
 use std::fmt;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::{self, general_purpose};
 use json_patch::Patch;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::text::json;
 use crate::workload::read::or_default;
 use crate::workload::{Invalid, Kind, Object, parse};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static BASE64: std::sync::LazyLock<engine::Simd> =
+    std::sync::LazyLock::new(|| engine::Simd::standard(general_purpose::PAD));
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static BASE64: engine::GeneralPurpose = general_purpose::STANDARD;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -144,37 +151,29 @@ impl<'de> Visitor<'de> for Descend<'_> {
     }
 }
 
-/// There is no way to refuse.
-pub fn allow(uid: &str, patch: &Patch, warnings: &[String]) -> Vec<u8> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Answer<'a> {
-        api_version: &'a str,
-        kind: &'a str,
-        response: Response<'a>,
+/// The fields of a response that follow `"allowed":true`. There is no way to refuse.
+#[derive(Default)]
+pub struct Response(String);
+
+impl Response {
+    pub fn allow(patch: &Patch, warnings: &[String]) -> Self {
+        let mut fields = String::with_capacity(4096);
+        if !warnings.is_empty() {
+            fields.push_str(r#","warnings":"#);
+            fields.push_str(&json(&warnings));
+        }
+        if !patch.is_empty() {
+            // Base64 is most of the answer, and needs no escaping.
+            fields.push_str(r#","patchType":"JSONPatch","patch":""#);
+            BASE64.encode_string(json(patch), &mut fields);
+            fields.push('"');
+        }
+        Self(fields)
     }
 
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Response<'a> {
-        uid: &'a str,
-        allowed: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        patch_type: Option<&'a str>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        patch: Option<String>,
-        #[serde(skip_serializing_if = "<[String]>::is_empty")]
-        warnings: &'a [String],
+    /// The whole AdmissionReview.
+    pub fn to(&self, uid: &str) -> Vec<u8> {
+        let (start, uid) = (r#"{"kind":"AdmissionReview","apiVersion":""#, json(&uid));
+        [start, API_VERSION, r#"","response":{"uid":"#, &uid, r#","allowed":true"#, &self.0, "}}"].concat().into_bytes()
     }
-
-    let patch = (!patch.is_empty()).then(|| STANDARD.encode(to_json(patch)));
-    let response = Response { uid, allowed: true, patch_type: patch.as_ref().map(|_| "JSONPatch"), patch, warnings };
-    to_json(&Answer { api_version: API_VERSION, kind: "AdmissionReview", response })
-}
-
-fn to_json(value: &impl Serialize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(4096);
-    // These types have string keys only, and a Vec takes every write.
-    let _ = serde_json::to_writer(&mut json, value);
-    json
 }

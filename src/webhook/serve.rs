@@ -100,7 +100,7 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
         state.is_stopping.store(true, Ordering::Relaxed);
         tokio::time::sleep(options.shutdown_delay).await;
         handle.stop(true).await;
-        std::future::pending().await
+        std::future::pending::<()>().await;
     };
     tokio::select! {
         served = admission => served.context("the server failed"),

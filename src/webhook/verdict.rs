@@ -1,24 +1,27 @@
 //! What admission makes of one object, given the facts. Pure, like the plan beneath it.
 
-use super::review::{self, Request};
+use super::review::{Request, Response};
 use super::warnings;
 use crate::names::MODE_LABEL;
 use crate::patch::{self, Decision};
 use crate::policy::{Case, Need};
 use crate::workload::{Kind, Mode};
 
-pub fn decide(case: Case, mode: &Mode, request: &Request) -> Result<Decision, Need> {
-    let kind = case.workload.kind;
+pub struct Verdict {
+    pub decision: Decision,
+    pub response: Response,
+}
+
+pub fn decide(case: Case, mode: &Mode, request: &Request) -> Result<Verdict, Need> {
     let mut decision = if *mode == Mode::Enforce { patch::enforce(case) } else { patch::preview(case) }?;
-    match kind {
-        Kind::Pod => {}
+    match case.workload.kind {
         Kind::DaemonSet if request.keeps_template() => {
             if !decision.patch.is_empty() && !decision.was_patched {
                 decision.plan.withhold(&case.workload.placement, "until the template next changes");
             }
             decision.patch.0.clear();
         }
-        Kind::DaemonSet => {}
+        Kind::Pod | Kind::DaemonSet => {}
         // Its pods are patched instead, so GitOps sees no drift and nothing restarts.
         _ => decision.patch.0.clear(),
     }
@@ -28,9 +31,5 @@ pub fn decide(case: Case, mode: &Mode, request: &Request) -> Result<Decision, Ne
             .notes
             .push(format!("{MODE_LABEL}: {value:?} is neither enforce nor preview, and acts as preview"));
     }
-    Ok(decision)
-}
-
-pub fn answer(uid: &str, decision: &Decision) -> Vec<u8> {
-    review::allow(uid, &decision.patch, &warnings::of(&decision.plan))
+    Ok(Verdict { response: Response::allow(&decision.patch, &warnings::of(&decision.plan)), decision })
 }

@@ -2,11 +2,11 @@
 
 use serde::Deserialize;
 
+use super::field;
 use super::kind::Kind;
 use super::object::{Metadata, Object, Owner};
 use super::read::Invalid;
 use super::selector::Selector;
-use super::{bounded, parse};
 
 /// Argo keeps the Rollout's count on its ReplicaSets, so reading it needs no permission on Rollouts.
 const DESIRED_REPLICAS: [&str; 2] =
@@ -34,12 +34,9 @@ impl Controller {
         let desired = parent.and_then(|_| DESIRED_REPLICAS.iter().find_map(|key| metadata.annotations.get(*key)));
         let own = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
         let replicas = desired.and_then(|count| count.parse().ok()).unwrap_or(own) as usize;
-        let selector =
-            bounded(object.spec.selector).and_then(parse).map_err(|error| error.under(&["spec", "selector"]))?;
-        let must_surge = matches!(kind, Kind::Deployment | Kind::Rollout) && {
-            let strategy = bounded(object.spec.strategy).and_then(parse::<Option<Strategy>>);
-            strategy.map_err(|error| error.under(&["spec", "strategy"]))?.unwrap_or_default().must_surge(replicas)
-        };
+        let selector = field("selector", object.spec.selector)?;
+        let must_surge = matches!(kind, Kind::Deployment | Kind::Rollout)
+            && field::<Strategy>("strategy", object.spec.strategy)?.must_surge(replicas);
         let workload = parent.cloned().unwrap_or_else(|| kind.reference(&metadata.name, &metadata.uid));
         Ok(Self { workload, replicas, selector, must_surge })
     }

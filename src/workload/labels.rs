@@ -3,23 +3,24 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::read::check_length;
 
-/// Labels, annotations or a node selector.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Labels(BTreeMap<String, String>);
+/// Labels, annotations or a node selector. Planning copies selectors often and changes few, so copies share the map.
+#[derive(Debug, Clone, Default)]
+pub struct Labels(Option<Arc<BTreeMap<String, String>>>);
 
 impl Labels {
     pub fn value(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.get(key).map(String::as_str)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.deref().is_empty()
     }
 }
 
@@ -27,19 +28,34 @@ impl Deref for Labels {
     type Target = BTreeMap<String, String>;
 
     fn deref(&self) -> &Self::Target {
-        &self.0
+        static EMPTY: BTreeMap<String, String> = BTreeMap::new();
+        self.0.as_deref().unwrap_or(&EMPTY)
     }
 }
 
 impl DerefMut for Labels {
     fn deref_mut(&mut self) -> &mut Self::Target {
-        &mut self.0
+        Arc::make_mut(self.0.get_or_insert_default())
     }
 }
 
+impl PartialEq for Labels {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Labels {}
+
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+        Self(Some(Arc::new(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())))
+    }
+}
+
+impl Serialize for Labels {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        self.deref().serialize(out)
     }
 }
 

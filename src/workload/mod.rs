@@ -19,7 +19,8 @@ pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, Namespace, NamespaceSelector};
 pub use self::object::{Metadata, Object, Owner, Toleration};
 pub use self::placement::{
-    Constraint, Demand, Inclusion, NodeTerm, NodeTerms, Placement, PodTerm, Strength, WeightedTerm,
+    Affinity, Constraint, Demand, Inclusion, NodeTerm, NodeTerms, Placement, PodAffinity, PodTerm, Strength,
+    WeightedTerm,
 };
 pub use self::read::{Invalid, parse};
 pub use self::selector::{Clause, Operator, Requirement, Selector};
@@ -33,7 +34,7 @@ pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const NODE_TERMS_PATH: [&str; 4] = [AFFINITY, "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
 /// A pod, or the pod that a template will become.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Workload {
     pub kind: Kind,
     pub namespace: String,
@@ -49,16 +50,11 @@ pub struct Workload {
     /// What a template's own object says. A pod's controller has to be looked up.
     pub controller: Option<Controller>,
     pub placement: Placement,
-    pub written: Written,
     pub tolerations: Vec<Toleration>,
     pub claims: Vec<String>,
     pub node_name: String,
     pub scheduler_name: String,
 }
-
-/// The placement fields as they came, which is what a patch has to fit: JSON text by field name.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Written(pub Vec<(&'static str, String)>);
 
 impl Workload {
     /// `namespace` applies if the object names none.
@@ -73,20 +69,12 @@ impl Workload {
 
     fn of_pod(pod: &Object) -> Result<Self, Invalid> {
         let (metadata, spec) = (pod.metadata.as_ref(), &pod.spec);
-        let mut written = Written::default();
         let placement = Placement {
-            affinity: written.keep(AFFINITY, spec.affinity)?,
-            constraints: written.keep(CONSTRAINTS, spec.topology_spread_constraints)?,
-            node_selector: written.keep(NODE_SELECTOR, spec.node_selector)?,
+            affinity: field(AFFINITY, spec.affinity)?,
+            constraints: field(CONSTRAINTS, spec.topology_spread_constraints)?,
+            node_selector: field(NODE_SELECTOR, spec.node_selector)?,
         };
-        if placement.pod_rule_count() > limits::POD_RULES {
-            let cause = format!("over the limit of {} spread constraints and pod affinity terms", limits::POD_RULES);
-            return Err(Invalid::new(&["spec"], cause));
-        }
-        if placement.node_terms().is_some_and(|terms| terms.len() > limits::NODE_TERMS) {
-            let cause = format!("over the limit of {} terms", limits::NODE_TERMS);
-            return Err(Invalid::new(&NODE_TERMS_PATH, cause).under(&["spec"]));
-        }
+        placement.check_limits().map_err(|fault| fault.under(&["spec"]))?;
         let annotations = metadata.map(|metadata| metadata.annotations.clone()).unwrap_or_default();
         let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         Ok(Self {
@@ -100,7 +88,6 @@ impl Workload {
             owner: metadata.and_then(Metadata::controller).cloned(),
             controller: None,
             placement,
-            written,
             tolerations: spec.tolerations.clone(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             node_name: spec.node_name.clone(),
@@ -138,13 +125,6 @@ impl Workload {
         Ok(workload)
     }
 
-    /// This workload with the placement fields of another pod spec.
-    pub fn with_spec(&self, spec: &serde_json::Value) -> Result<Self, Invalid> {
-        let json = spec.to_string();
-        let Self { placement, written, .. } = Self::of_pod(&Object { metadata: None, spec: parse(&json)? })?;
-        Ok(Self { placement, written, ..self.clone() })
-    }
-
     pub fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref().and_then(Kind::of)
     }
@@ -170,37 +150,18 @@ impl Workload {
     }
 }
 
-impl Written {
-    fn keep<T: DeserializeOwned + Default>(
-        &mut self,
-        field: &'static str,
-        raw: Option<&RawValue>,
-    ) -> Result<T, Invalid> {
-        let Some(json) = raw else { return Ok(T::default()) };
-        let value = bounded(raw).and_then(parse).map_err(|error| error.under(&["spec", field]))?;
-        // Skipped fields are not checked for depth, and a patch is worked out from all of them.
-        if json.get().bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() >= limits::FILE_DEPTH {
-            parse::<serde_json::Value>(json.get()).map_err(|error| Invalid::new(&["spec", field], error.cause))?;
+/// A field of `spec` that was set aside unread, so that its size could be checked first.
+fn field<T: DeserializeOwned + Default>(name: &str, raw: Option<&RawValue>) -> Result<T, Invalid> {
+    let over = |limit: usize, unit: &str| Err(Invalid::new(&[], format!("over the limit of {limit} {unit}")));
+    let value = match raw.map(RawValue::get) {
+        None => Ok(T::default()),
+        Some(json) if json.len() > limits::FIELD_BYTES => over(limits::FIELD_BYTES / limits::KIB, "KiB"),
+        Some(json) if json.len() > limits::FIELD_OBJECTS && json.matches('{').count() > limits::FIELD_OBJECTS => {
+            over(limits::FIELD_OBJECTS, "objects")
         }
-        self.0.push((field, json.get().to_owned()));
-        Ok(value)
-    }
-
-    /// A pod spec with nothing but the placement fields.
-    pub fn to_spec(&self) -> serde_json::Value {
-        let fields = self
-            .0
-            .iter()
-            .filter_map(|(field, json)| Some((*field, serde_json::from_str::<serde_json::Value>(json).ok()?)));
-        fields.collect()
-    }
-}
-
-fn bounded(raw: Option<&RawValue>) -> Result<&str, Invalid> {
-    match raw.map_or("null", RawValue::get) {
-        json if json.len() <= limits::FIELD_BYTES => Ok(json),
-        _ => Err(Invalid::new(&[], format!("over the limit of {} KiB", limits::FIELD_BYTES / limits::KIB))),
-    }
+        Some(json) => parse(json),
+    };
+    value.map_err(|fault| fault.under(&["spec", name]))
 }
 
 fn nested<'a>(raw: Option<&'a RawValue>, field: &str) -> Result<Object<'a>, Invalid> {

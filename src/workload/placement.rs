@@ -2,15 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::NODE_TERMS_PATH;
 use super::labels::Labels;
-use super::read::{list, or_default};
+use super::read::{Invalid, list, or_default};
 use super::selector::{Operator, Requirement, Selector, Unknown};
+use crate::limits::{NODE_TERMS, POD_RULES};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// Serializes as a pod spec with nothing else in it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Placement {
+    #[serde(skip_serializing_if = "is_default")]
     pub node_selector: Labels,
+    #[serde(skip_serializing_if = "is_default")]
     pub affinity: Affinity,
+    #[serde(rename = "topologySpreadConstraints", skip_serializing_if = "is_default")]
     pub constraints: Vec<Constraint>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Placement {
@@ -28,32 +39,45 @@ impl Placement {
         self.constraints.iter().find(|found| found.topology_key == key && found.when_unsatisfiable == strength)
     }
 
-    pub fn pod_rule_count(&self) -> usize {
-        self.constraints.len() + self.affinity.near.terms().count() + self.affinity.apart.terms().count()
+    pub fn check_limits(&self) -> Result<(), Invalid> {
+        let pod_rules =
+            self.constraints.len() + self.affinity.near.terms().count() + self.affinity.apart.terms().count();
+        if pod_rules > POD_RULES {
+            Err(Invalid::new(&[], format!("over the limit of {POD_RULES} spread constraints and pod affinity terms")))
+        } else if self.node_terms().is_some_and(|terms| terms.len() > NODE_TERMS) {
+            Err(Invalid::new(&NODE_TERMS_PATH, format!("over the limit of {NODE_TERMS} terms")))
+        } else {
+            Ok(())
+        }
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Affinity {
-    #[serde(rename = "nodeAffinity", deserialize_with = "or_default")]
+    #[serde(rename = "nodeAffinity", deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub nodes: NodeAffinity,
-    #[serde(rename = "podAffinity", deserialize_with = "or_default")]
+    #[serde(rename = "podAffinity", deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub near: PodAffinity,
-    #[serde(rename = "podAntiAffinity", deserialize_with = "or_default")]
+    #[serde(rename = "podAntiAffinity", deserialize_with = "or_default", skip_serializing_if = "is_default")]
     pub apart: PodAffinity,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", skip_serializing_if = "is_default")]
     pub required: Option<NodeTerms>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(deserialize_with = "list", skip_serializing_if = "is_default")]
     pub preferred: Vec<Unknown>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeTerms {
     #[serde(rename = "nodeSelectorTerms", default, deserialize_with = "list")]
     pub terms: Vec<NodeTerm>,
@@ -81,13 +105,17 @@ impl NodeTerm {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodAffinity {
-    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(deserialize_with = "list", skip_serializing_if = "is_default")]
     pub required: Vec<PodTerm>,
-    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution", deserialize_with = "list")]
+    #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+    #[serde(deserialize_with = "list", skip_serializing_if = "is_default")]
     pub preferred: Vec<WeightedTerm>,
+    #[serde(flatten)]
+    pub unknown: Unknown,
 }
 
 impl PodAffinity {

@@ -1,6 +1,6 @@
 //! Label selectors, and the requirements that they share with node selector terms.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -122,15 +122,15 @@ impl Selector {
     /// Writes out `matchLabelKeys`. The result is the same before and after the API server has merged them in.
     #[must_use]
     pub fn pinned_to(mut self, keys: &[impl AsRef<str>], labels: &Labels) -> Self {
-        let mut pinned = Labels::default();
+        let mut pinned = BTreeMap::new();
         for (key, value) in keys.iter().filter_map(|key| labels.get_key_value(key.as_ref())) {
             // A selector that already asks for another value misses the pod, and goes on missing it.
             if self.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) == value {
-                pinned.insert(key.clone(), value.clone());
+                pinned.insert(key, value);
             }
         }
         self.match_expressions.retain(|requirement| {
-            let repeats = |value: &String| requirement.values == std::slice::from_ref(value);
+            let repeats = |value: &&String| requirement.values == std::slice::from_ref(*value);
             !(requirement.operator == Operator::In && pinned.get(&requirement.key).is_some_and(repeats))
         });
         self

@@ -51,6 +51,9 @@ fn follow(cluster: &Cluster, workload: &Value) {
                 cluster
                     .patch(&format!("/apis/apps/v1/namespaces/{namespace}/{}", target.replace('/', "s/")), &restarted);
             }
+            ["kubectl", "-n", namespace, "delete", "pod", name] => {
+                cluster.delete(&format!("/api/v1/namespaces/{namespace}/pods/{name}"));
+            }
             _ => panic!("unexpected command {command}"),
         }
     }
@@ -79,6 +82,21 @@ fn finds_a_stacked_workload_and_its_advice_cures_it() {
     let (code, workloads) = audit(&cluster);
     assert_eq!((code, findings(&workloads[0])), (0, vec!["dead-anti-affinity true".to_owned()]));
     assert_eq!((&workloads[0]["cure"]["commands"], &workloads[0]["patch"]), (&json!([]), &json!([])));
+}
+
+/// A StatefulSet's rollout waits for a Pending member for ever, so a restart alone would change nothing.
+#[test]
+fn its_advice_cures_a_stateful_set_that_never_started() {
+    let cluster = Cluster::start();
+    cluster.add_workers(3);
+    cluster.add_namespace(NAMESPACE, None);
+    let _webhook = Webhook::start(binary(), &cluster, &[]);
+    cluster.create(&workload("StatefulSet", 3, &spread(&[crate::support::hard(ZONE)])));
+    eventually_equal("a Pending member", &Some(1), || cluster.placement(NAMESPACE, "").remove("Pending"));
+
+    follow(&cluster, &audit(&cluster).1[0]);
+    cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+    assert_eq!(audit(&cluster).0, 0);
 }
 
 #[test]

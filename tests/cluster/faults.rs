@@ -33,7 +33,7 @@ fn no_pod_is_refused_when_the_webhook_hangs_or_is_killed() {
         scope.spawn(move || (0..1000).try_for_each(|_| sender.send(create_pod(cluster).is_object())));
         // The pod that is under way at each change may go either way.
         let expect = move |is_patched: bool, pods: usize| {
-            assert_eq!(outcomes.iter().skip(1).take(pods).collect::<Vec<_>>(), vec![is_patched; pods])
+            assert_eq!(outcomes.iter().skip(1).take(pods).collect::<Vec<_>>(), vec![is_patched; pods]);
         };
         expect(true, 20);
         webhook.signal("STOP");

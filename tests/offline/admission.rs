@@ -151,6 +151,7 @@ fn past_a_limit_the_pod_is_allowed_unchanged() {
         deep,
         over(apart(&vec![term(ZONE); 257])),
         over(node_terms(&vec!["a NotIn b"; 1001].join("|"))),
+        over(json!({"affinity": {"future": vec![json!({}); 5_000]}})),
         over(json!({"tolerations": vec![json!({}); 20_001]})),
         over(json!({"nodeSelector": {"a": "x".repeat(512 * 1024)}})),
     ] {

@@ -131,7 +131,7 @@ fn a_bad_start_is_one_line_that_names_the_cause() {
         (format!("serve --kubeconfig config --listen {address}"), "--listen"),
         ("serve --listen 127.0.0.1:0 --kubeconfig junk".to_owned(), "kubeconfig junk"),
         ("audit".to_owned(), "no-such-kubeconfig"),
-        ("audit -A -n shop".to_owned(), "--all-namespaces"),
+        ("audit -n ../secrets".to_owned(), "--namespace"),
         ("preview -f junk".to_owned(), "--nodes"),
         ("preview -f - --nodes -".to_owned(), "standard input"),
     ] {

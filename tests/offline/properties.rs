@@ -61,18 +61,24 @@ fn spec_of(object: &Value) -> &Value {
     object["spec"].get("template").map_or(&object["spec"], |template| &template["spec"])
 }
 
+/// To the API server, a field that is null or empty is not there.
+fn without_empties(value: &Value) -> Value {
+    let Some(fields) = value.as_object() else { return value.clone() };
+    let kept = fields.iter().map(|(name, field)| (name.clone(), without_empties(field)));
+    kept.filter(|(_, field)| ![json!(null), json!({}), json!([])].contains(field)).collect()
+}
+
 /// All that no patch may touch.
 fn the_rest(object: &Value) -> Value {
-    let placement = json!({"affinity": {"nodeAffinity": {REQUIRED: null}, "podAntiAffinity": {REQUIRED: null, support::PREFERRED: null}}, "topologySpreadConstraints": null});
+    let nodes = json!({REQUIRED: null});
     let spec = if object["kind"] == "Pod" {
-        placement
+        let apart = json!({REQUIRED: null, support::PREFERRED: null});
+        json!({"affinity": {"nodeAffinity": nodes, "podAntiAffinity": apart}, "topologySpreadConstraints": null})
     } else {
-        json!({"template": {"spec": with(placement, &json!({"nodeSelector": []}))}})
+        json!({"template": {"spec": {"affinity": {"nodeAffinity": nodes}, "nodeSelector": null}}})
     };
-    with(
-        object.clone(),
-        &json!({"metadata": {"labels": {REMEDY: null}, "annotations": {APPLIED: null, PREVIEW: null}}, "spec": spec}),
-    )
+    let ours = json!({"labels": {REMEDY: null}, "annotations": {APPLIED: null, PREVIEW: null}});
+    without_empties(&with(object.clone(), &json!({"metadata": ours, "spec": spec})))
 }
 
 fn setting(nodes: Vec<Value>, policy: &str, replicas: usize, mode: &str) -> Sandbox {

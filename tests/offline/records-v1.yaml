@@ -25,12 +25,13 @@ record:
 ---
 kind: DaemonSet
 written:
+  nodeSelector: {disk: ssd}
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: &split [{matchExpressions: [&a {key: a, operator: DoesNotExist}]}, {matchExpressions: [&b {key: b, operator: DoesNotExist}]}]
 stored:
-  nodeSelector: {pool: a}
+  nodeSelector: {disk: ssd, pool: a}
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:

@@ -300,7 +300,7 @@ fn annotations(spec: &Value) -> Field {
         let used: usize =
             all.as_object().unwrap().iter().map(|(key, value)| key.len() + value.as_str().unwrap().len()).sum();
         room.into_iter().for_each(|room| {
-            all["pad"] = "x".repeat(ANNOTATION_BYTES - used - "pad".len() - room.saturating_sub(200)).into()
+            all["pad"] = "x".repeat(ANNOTATION_BYTES - used - "pad".len() - room.saturating_sub(200)).into();
         });
         all
     });

@@ -75,7 +75,7 @@ pub fn spread(constraints: &[Value]) -> Value {
     json!({"topologySpreadConstraints": constraints})
 }
 
-/// From "key In a,b & other Exists | third NotIn c".
+/// From `key In a,b & other Exists | third NotIn c`.
 pub fn node_terms(text: &str) -> Value {
     let requirement = |text: &str| {
         let words: Vec<&str> = text.split_whitespace().collect();
@@ -128,7 +128,12 @@ pub fn typical_pod(variant: usize) -> Value {
             &node_terms(&format!("{HOSTNAME} NotIn node-{variant} & feature.example/f29 NotIn {}", 3 + variant % 27)),
         );
     }
-    let metadata = json!({"labels": with(own, &labels("pod-template-hash=abc"))});
+    let field = |name: &Value| format!("k:{{\"name\":{}}}", name["name"]);
+    let env: Value = variables.iter().map(|one| (field(one), json!({".": {}, "f:name": {}, "f:value": {}}))).collect();
+    let fields: Value =
+        containers.iter().map(|one| (field(one), json!({"f:env": env, "f:image": {}, "f:name": {}}))).collect();
+    let managed = json!([{"manager": "kube-controller-manager", "fieldsV1": {"f:spec": {"f:containers": fields}}}]);
+    let metadata = json!({"labels": with(own, &labels("pod-template-hash=abc")), "managedFields": managed});
     let more = json!({"metadata": metadata, "spec": {"containers": containers, "nodeSelector": {"kubernetes.io/os": "linux"}}});
     with(pod("apps/v1 ReplicaSet", &spec), &more)
 }

@@ -14,7 +14,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         match other_spelling(topology, among, key) {
             Some(spelling) => plan.advise(fault, format!("use {spelling}, which nodes do have")),
             None => {
-                plan.advise(fault, "label the nodes or correct the key, unless an autoscaler will bring such nodes")
+                plan.advise(fault, "label the nodes or correct the key, unless an autoscaler will bring such nodes");
             }
         }
     };
