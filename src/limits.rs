@@ -18,10 +18,11 @@ pub const NODE_TERMS: usize = 1_000;
 pub const FILE_BYTES: usize = 256 * MIB;
 pub const FILE_DEPTH: usize = 100;
 pub const FILE_VALUES: usize = 20_000_000;
-/// Values kept from one document. Containers, status and managed fields are not kept.
-pub const DOCUMENT_VALUES: usize = 3_000_000;
-/// YAML events that aliases may repeat.
-pub const ALIAS_EVENTS: usize = 1_000_000;
+/// Memory for the values kept from one file, as estimated. Containers, status and managed fields are not kept.
+pub const KEPT_BYTES: usize = 512 * MIB;
+/// YAML events, and bytes of text, that aliases may repeat in the smallest file. A longer one is allowed more.
+pub const ALIAS_EVENTS: usize = 100_000;
+pub const ALIAS_BYTES: usize = 16 * MIB;
 
 /// The API server's limit on all annotations of an object, keys included.
 pub const ANNOTATION_BYTES: usize = 256 * KIB;

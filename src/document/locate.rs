@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
+
+use super::prune::BULK;
 
 #[derive(Default)]
 pub struct Located(Vec<Child>);
@@ -74,7 +76,13 @@ impl<'de> Visitor<'de> for Shape {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Located, A::Error> {
         let mut children = Vec::new();
-        while let Some((key, value)) = fields.next_entry::<Spanned<String>, Spanned<Located>>()? {
+        while let Some(key) = fields.next_key::<Spanned<String>>()? {
+            let value = if BULK.contains(&key.value.as_str()) {
+                let Spanned { referenced, defined, .. } = fields.next_value::<Spanned<IgnoredAny>>()?;
+                Spanned { value: Located::default(), referenced, defined }
+            } else {
+                fields.next_value()?
+            };
             children.push(Child { name: key.value, line: key.defined.line(), value });
         }
         Ok(Located(children))

@@ -87,15 +87,21 @@ impl Source {
 
     /// The documents that are not empty, without the bulk that placement never needs.
     pub fn manifests(&self) -> Result<Vec<Value>, Remark> {
-        Ok(self.documents::<Manifest>(options(DuplicateKeyPolicy::LastWins))?.into_iter().map(|one| one.0).collect())
+        // JSON is YAML, but its own parser is many times faster, and `jq` prints objects with nothing between them.
+        let as_json = || prune::counting(|| serde_json::Deserializer::from_str(&self.text).into_iter().collect());
+        let documents: Vec<Manifest> = match self.text.trim_start().starts_with(['{', '[']).then(as_json) {
+            Some(Ok(documents)) => documents,
+            Some(Err(error)) if serde_json::Error::is_data(&error) => return Err(Remark::on_file(&self.name, error)),
+            _ => self.yaml(options(&self.text, DuplicateKeyPolicy::LastWins))?,
+        };
+        Ok(documents.into_iter().map(|one| one.0).collect())
     }
 
     /// The documents that are not empty, of a file in a format of our own.
     pub fn settings(&self) -> Result<Vec<Value>, Remark> {
-        let mut options = options(DuplicateKeyPolicy::Error);
+        let mut options = options(&self.text, DuplicateKeyPolicy::Error);
         options.strict_booleans = true; // `off` is a word here.
-        let documents = serde_saphyr::from_str_multiple_with_options::<Whole, Vec<_>>(&self.text, options);
-        Ok(documents.map_err(|error| self.syntax_error(&error))?.into_iter().map(|one| one.0).collect())
+        Ok(self.yaml::<Whole>(options)?.into_iter().map(|one| one.0).collect())
     }
 
     /// Places a fault at its field, or at the nearest parent that is in the file.
@@ -112,19 +118,13 @@ impl Source {
     }
 
     fn locate(&self, document: usize, path: &[String]) -> Option<(u64, &Spanned<Located>)> {
-        let read = || serde_saphyr::from_str_multiple_with_options(&self.text, options(DuplicateKeyPolicy::LastWins));
-        Some(locate::find(self.located.get_or_init(|| read().unwrap_or_default()).get(document)?, path))
+        let read = || self.yaml(options(&self.text, DuplicateKeyPolicy::LastWins)).unwrap_or_default();
+        Some(locate::find(self.located.get_or_init(read).get(document)?, path))
     }
 
-    fn documents<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Remark> {
-        // JSON is YAML, but this is many times faster, and `jq` prints objects with nothing between them.
-        let json = self.text.trim_start().starts_with(['{', '[']);
-        match json.then(|| serde_json::Deserializer::from_str(&self.text).into_iter().collect()) {
-            Some(Ok(documents)) => Ok(documents),
-            Some(Err(error)) if error.is_data() => Err(Remark::on_file(&self.name, error)),
-            _ => serde_saphyr::from_str_multiple_with_options(&self.text, options)
-                .map_err(|error| self.syntax_error(&error)),
-        }
+    fn yaml<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Remark> {
+        let documents = prune::counting(|| serde_saphyr::from_str_multiple_with_options(&self.text, options));
+        documents.map_err(|error| self.syntax_error(&error))
     }
 
     fn syntax_error(&self, error: &Error) -> Remark {
@@ -133,25 +133,37 @@ impl Source {
         if let Some(at) = location {
             message = message.replace(&format!(" at line {}, column {}", at.line(), at.column()), "");
         }
+        // The parser prints its own counters after this.
+        if let Some(at) = message.find(": limits breached") {
+            let limit =
+                ["Depth", "Anchor", "Alias", "ScalarBytes"].into_iter().position(|name| message[at..].contains(name));
+            message = match limit {
+                Some(0) => format!("nested deeper than the limit of {} levels", limits::FILE_DEPTH),
+                Some(_) => "its YAML aliases expand past the limit".to_owned(),
+                None => format!("over the limit of {} values", limits::FILE_VALUES),
+            };
+        }
         Remark { line: location.map(|at| at.line()), ..Remark::on_file(&self.name, message) }
     }
 }
 
-/// The parser's own budgets suit a configuration file, and are too small for a cluster's nodes.
-fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
+/// The parser's own budgets are too small for a cluster's nodes. Ours grow with the file, so a small one stays cheap.
+fn options(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Options {
+    let alias_events = limits::ALIAS_EVENTS + text.len() / 4;
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = limits::FILE_DEPTH;
-    budget.max_total_scalar_bytes = limits::FILE_BYTES;
+    budget.max_total_scalar_bytes = limits::ALIAS_BYTES + 2 * text.len();
+    budget.max_recorded_anchor_events = alias_events;
     budget.max_nodes = limits::FILE_VALUES;
     budget.max_events = 2 * limits::FILE_VALUES;
     budget.max_documents = limits::FILE_VALUES;
-    budget.max_aliases = limits::ALIAS_EVENTS;
-    budget.max_anchors = limits::ALIAS_EVENTS;
-    budget.max_merge_keys = limits::ALIAS_EVENTS;
+    budget.max_aliases = alias_events;
+    budget.max_anchors = alias_events;
+    budget.max_merge_keys = alias_events;
     budget.enforce_alias_anchor_ratio = false;
     let mut options = Options::default();
     options.budget = Some(budget);
-    options.alias_limits.max_total_replayed_events = limits::ALIAS_EVENTS;
+    options.alias_limits.max_total_replayed_events = alias_events;
     options.duplicate_keys = duplicate_keys;
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
     options.with_snippet = false;

@@ -91,7 +91,7 @@ fn compare(pods: &[&Value], nodes: &[Value], is_unchanged: bool, expected: &Valu
             wanted.as_object().unwrap().keys().map(|key| (key.clone(), measure(key))).collect()
         };
         let got = match what.as_str() {
-            "of" | "together" | "within" => continue,
+            "of" | "together" => continue,
             "running" => json!(running),
             "pending" => json!(pods.len() - running),
             "per_node" => largest_first(HOSTNAME),
