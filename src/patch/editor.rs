@@ -4,10 +4,9 @@
 //! placement in step with its operations, and always writes or removes the outermost field that is empty.
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde::Serialize;
-use serde_json::Value;
 
+use super::operation::{Nested, Operation};
 use crate::policy::Edit;
 use crate::workload::{
     AFFINITY, Affinity, CONSTRAINTS, Constraint, Kind, Labels, NODE_SELECTOR, NODE_TERMS_PATH, NodeTerm, NodeTerms,
@@ -36,7 +35,7 @@ impl List {
 
 pub struct Editor {
     pub placement: Placement,
-    pub operations: Vec<PatchOperation>,
+    pub operations: Vec<Operation>,
     pod_spec: &'static [&'static str],
 }
 
@@ -85,7 +84,7 @@ impl Editor {
     pub fn select_nodes(&mut self, key: &str, value: Option<&String>) {
         let path = self.pointer(&[NODE_SELECTOR]);
         let selector = &mut self.placement.node_selector;
-        self.operations.extend(set_entry(path, selector, key, value.cloned()));
+        self.operations.extend(set_entry(path, selector, key, value.map(String::as_str)));
         match value {
             Some(value) => selector.insert(key.to_owned(), value.clone()),
             None => selector.remove(key),
@@ -102,24 +101,21 @@ impl Editor {
             Some(depth) => self.pointer(&list.path()[..depth]),
             None => self.pointer(list.path()).with_trailing_token(index),
         };
-        self.operations.push(PatchOperation::Remove(RemoveOperation { path }));
+        self.operations.push(Operation::remove(path));
     }
 
     fn add(&mut self, list: List, position: &str, item: &impl Serialize) {
-        let (path, value) = match self.outermost_empty(list) {
+        self.operations.push(match self.outermost_empty(list) {
             Some(depth) => {
                 let (outer, inner) = list.path().split_at(depth);
-                let nest = |value: Value, name: &&str| Value::from_iter([(*name, value)]);
-                (self.pointer(outer), inner.iter().rev().fold(Value::Array(vec![to_json(item)]), nest))
+                Operation::add(self.pointer(outer), &Nested(inner, &[item]))
             }
-            None => (self.pointer(list.path()).with_trailing_token(position), to_json(item)),
-        };
-        self.operations.push(PatchOperation::Add(AddOperation { path, value }));
+            None => Operation::add(self.pointer(list.path()).with_trailing_token(position), item),
+        });
     }
 
     fn replace(&mut self, path: &[&str], value: &impl Serialize) {
-        self.operations
-            .push(PatchOperation::Replace(ReplaceOperation { path: self.pointer(path), value: to_json(value) }));
+        self.operations.push(Operation::replace(self.pointer(path), value));
     }
 
     /// How much of the list's path leads to the first field that holds nothing.
@@ -140,23 +136,17 @@ impl Editor {
 }
 
 /// Makes `key` in the object's labels or annotations be `wanted`, or absent.
-pub fn set_metadata(field: &str, current: &Labels, key: &str, wanted: Option<String>) -> Option<PatchOperation> {
+pub fn set_metadata(field: &str, current: &Labels, key: &str, wanted: Option<&str>) -> Option<Operation> {
     set_entry(PointerBuf::from_tokens(["metadata", field]), current, key, wanted)
 }
 
-fn set_entry(map: PointerBuf, current: &Labels, key: &str, wanted: Option<String>) -> Option<PatchOperation> {
-    if current.get(key) == wanted.as_ref() {
+fn set_entry(map: PointerBuf, current: &Labels, key: &str, wanted: Option<&str>) -> Option<Operation> {
+    if current.value(key) == wanted {
         return None;
     }
     Some(match wanted {
-        None => PatchOperation::Remove(RemoveOperation { path: map.with_trailing_token(key) }),
-        Some(value) if current.is_empty() => {
-            PatchOperation::Add(AddOperation { path: map, value: Value::from_iter([(key, value)]) })
-        }
-        Some(value) => PatchOperation::Add(AddOperation { path: map.with_trailing_token(key), value: value.into() }),
+        None => Operation::remove(map.with_trailing_token(key)),
+        Some(value) if current.is_empty() => Operation::add(map, &Nested(&[key], &value)),
+        Some(value) => Operation::add(map.with_trailing_token(key), &value),
     })
-}
-
-fn to_json(value: &impl Serialize) -> Value {
-    serde_json::to_value(value).unwrap_or_default()
 }

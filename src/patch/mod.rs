@@ -1,12 +1,12 @@
 //! From an object to its JSON Patch: undo what an earlier pass did, plan afresh, and write down the difference.
 
 mod editor;
+mod operation;
 mod record;
 mod undo;
 
-use json_patch::Patch;
-
 use self::editor::{Editor, set_metadata};
+pub use self::operation::Patch;
 use self::record::Record;
 pub use self::undo::undo;
 use crate::policy::{self, Case, Need, Plan};
@@ -48,17 +48,17 @@ pub fn enforce(case: Case) -> Result<Decision, Need> {
         editor.operations
     });
     if plan.is_hard || was_marked {
-        let mark = plan.is_hard.then(|| names::REMEDY_HARD.to_owned());
+        let mark = plan.is_hard.then_some(names::REMEDY_HARD);
         operations.extend(set_metadata("labels", &arrived.labels, names::REMEDY_LABEL, mark));
     }
     // A DaemonSet's annotations outlive its template, so a record that no longer matches would stay for good.
     if record.is_some() || was_patched || (is_daemon_set && is_ours_to_undo()) {
-        operations.extend(set_metadata("annotations", &arrived.annotations, names::APPLIED, record));
+        operations.extend(set_metadata("annotations", &arrived.annotations, names::APPLIED, record.as_deref()));
     }
     if arrived.annotations.contains_key(names::PREVIEW) {
         operations.extend(set_metadata("annotations", &arrived.annotations, names::PREVIEW, None));
     }
-    Ok(Decision { plan, patch: Patch(operations), was_patched })
+    Ok(Decision { plan, patch: operations, was_patched })
 }
 
 /// What `preview` mode does: it records the patch that `enforce` would apply, and changes nothing else.
@@ -68,8 +68,7 @@ pub fn preview(case: Case) -> Result<Decision, Need> {
     unmarked.annotations.remove(names::PREVIEW);
     let Decision { mut plan, patch, was_patched } = enforce(Case { workload: &unmarked, ..case })?;
     if was_patched && patch.is_empty() {
-        let patch =
-            Patch(set_metadata("annotations", &arrived.annotations, names::PREVIEW, None).into_iter().collect());
+        let patch = set_metadata("annotations", &arrived.annotations, names::PREVIEW, None).into_iter().collect();
         return Ok(Decision { plan, patch, was_patched });
     }
     let record = (!plan.edits.is_empty()).then(|| record::preview(&plan, &patch));
@@ -77,7 +76,8 @@ pub fn preview(case: Case) -> Result<Decision, Need> {
         return Ok(too_large(plan, arrived));
     }
     plan.withhold(&arrived.placement, "preview mode");
-    let patch = Patch(set_metadata("annotations", &arrived.annotations, names::PREVIEW, record).into_iter().collect());
+    let patch =
+        set_metadata("annotations", &arrived.annotations, names::PREVIEW, record.as_deref()).into_iter().collect();
     Ok(Decision { plan, patch, was_patched })
 }
 

@@ -1,8 +1,8 @@
 //! The `applied` and `preview` annotations.
 
-use json_patch::Patch;
 use serde::{Deserialize, Serialize};
 
+use super::Patch;
 use crate::policy::{Edit, Fault, Finding, Outcome, Plan};
 use crate::text::json;
 

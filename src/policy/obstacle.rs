@@ -15,7 +15,7 @@ pub(super) fn to_hard_remedy(
     dead: Option<&Constraint>,
 ) -> Result<Option<&'static str>, Need> {
     let (workload, key) = (case.workload, wanted.topology_key.as_str());
-    let open = open_nodes(case, nodes, placement);
+    let (affinity, open) = (&workload.placement.affinity, open_nodes(case, nodes, placement));
     let coverage = open.coverage(key);
     let is_closed_by_others = |term| !workload.is_sole_subject_of(term) && nodes.any_has(&term.topology_key);
 
@@ -34,9 +34,7 @@ pub(super) fn to_hard_remedy(
         "there is only one domain"
     } else if coverage.labelled < coverage.nodes {
         "some nodes lack that label"
-    } else if !placement.affinity.near.required.is_empty()
-        || placement.affinity.apart.required.iter().any(is_closed_by_others)
-    {
+    } else if !affinity.near.required.is_empty() || affinity.apart.required.iter().any(is_closed_by_others) {
         "its own pod affinity rules close nodes"
     } else if case.is_replicated() && case.controller()?.is_none() {
         "its owner could not be read"
@@ -88,7 +86,7 @@ fn could_jam(
     let key = wanted.topology_key.as_str();
     let constraints = lasting_constraints(case, open, placement).filter(|one| one.is_hard() && Some(*one) != dead);
     let mut rooms: Vec<Option<usize>> = constraints.map(|one| room_in_step(open, key, &one.topology_key)).collect();
-    for term in &placement.affinity.apart.required {
+    for term in &case.workload.placement.affinity.apart.required {
         let coverage = open.coverage(&term.topology_key);
         rooms.push(match coverage.state() {
             KeyState::Missing | KeyState::Uniform => None,

@@ -6,29 +6,27 @@ use super::{Case, Need, Plan, obstacle};
 use crate::topology::keys::{HOSTNAME, ZONE};
 use crate::topology::{KeyState, Nodes};
 use crate::workload::{
-    Affinity, Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength,
-    WeightedTerm,
+    Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength, WeightedTerm,
 };
 
 /// The skew of the scheduler's own default constraint on zones.
 const DEFAULT_ZONE_SKEW: u32 = 5;
 const FULL_WEIGHT: i32 = 100;
 
-/// A fix being put together, on its own copy of the placement, since each step depends on the last.
+/// A fix being put together.
 pub(super) struct Remedy<'a> {
     case: Case<'a>,
     nodes: &'a Nodes<'a>,
+    /// A copy of the plan's constraints and nothing else. Each step depends on what the last made of them.
     placement: Placement,
+    preferred_apart: &'a [WeightedTerm],
     fix: Fix,
 }
 
 impl<'a> Remedy<'a> {
-    pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &Plan) -> Self {
-        // The rules about nodes can be long, and `nodes` already says all that they do.
-        let Affinity { near, apart, .. } = &plan.placement.affinity;
-        let affinity = Affinity { near: near.clone(), apart: apart.clone(), ..Affinity::default() };
-        let placement = Placement { affinity, constraints: plan.placement.constraints.clone(), ..Placement::default() };
-        Self { case, nodes, placement, fix: Fix::default() }
+    pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &'a Plan) -> Self {
+        let placement = Placement { constraints: plan.placement.constraints.clone(), ..Placement::default() };
+        Self { case, nodes, placement, preferred_apart: &plan.placement.affinity.apart.preferred, fix: Fix::default() }
     }
 
     /// Does on `key` what a dead anti-affinity term was meant to. The term itself stays.
@@ -133,7 +131,7 @@ impl<'a> Remedy<'a> {
 
     fn prefer_apart(&mut self, term: PodTerm, weight: i32) {
         self.fix.summary = format!("preferred anti-affinity on {}", term.topology_key);
-        if !self.placement.affinity.apart.preferred.iter().any(|existing| existing.pod_affinity_term == term) {
+        if !self.preferred_apart.iter().any(|existing| existing.pod_affinity_term == term) {
             self.edit(Edit::AddPreferredAntiAffinity(WeightedTerm { weight, pod_affinity_term: term }));
         }
     }

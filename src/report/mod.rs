@@ -5,13 +5,13 @@ mod drawing;
 mod page;
 mod worst_case;
 
-use json_patch::Patch;
 use serde::Serialize;
 
 pub use self::diff::placement_diff;
 pub use self::drawing::Drawing;
 pub use self::page::{BAD, DIM, GOOD, PLAIN, Page, STRONG, json};
 pub use self::worst_case::{Tally, WorstCase};
+use crate::patch::Patch;
 use crate::policy::{Finding, Rule};
 
 /// The part of a workload's JSON that both commands share.

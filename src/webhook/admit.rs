@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use json_patch::Patch;
 use tokio::time::Instant;
 use tracing::{debug, error, warn};
 
@@ -14,7 +13,7 @@ use super::body::Body;
 use super::burst::Inputs;
 use super::review::{self, Request, Response};
 use super::{State, verdict, warnings};
-use crate::patch::Decision;
+use crate::patch::{Decision, Patch};
 use crate::policy::{Case, Facts};
 use crate::workload::{Invalid, Kind, Namespace, Workload};
 

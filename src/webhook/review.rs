@@ -5,11 +5,11 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::{self, general_purpose};
-use json_patch::Patch;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use crate::patch::Patch;
 use crate::text::json;
 use crate::workload::read::or_default;
 use crate::workload::{Invalid, Kind, Object, parse};

@@ -19,11 +19,11 @@ pub fn decide(case: Case, mode: &Mode, request: &Request) -> Result<Verdict, Nee
             if !decision.patch.is_empty() && !decision.was_patched {
                 decision.plan.withhold(&case.workload.placement, "until the template next changes");
             }
-            decision.patch.0.clear();
+            decision.patch.clear();
         }
         Kind::Pod | Kind::DaemonSet => {}
         // Its pods are patched instead, so GitOps sees no drift and nothing restarts.
-        _ => decision.patch.0.clear(),
+        _ => decision.patch.clear(),
     }
     if let Mode::Other(value) = mode {
         decision

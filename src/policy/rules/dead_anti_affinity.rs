@@ -5,13 +5,13 @@ use crate::policy::remedy::Remedy;
 use crate::policy::{Case, Edit, Fault, Finding, Need, Outcome, Plan, Rule};
 use crate::topology::keys::{HOSTNAME, Level};
 use crate::topology::{KeyState, Nodes};
-use crate::workload::{Demand, PodTerm};
+use crate::workload::{Demand, PodTerm, Workload};
 
 pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    let terms = || case.workload.placement.affinity.apart.terms();
+    let working: Vec<_> = terms().filter(|(term, _)| nodes.coverage(&term.topology_key).works()).collect();
     // A term with no selector matches no pod on any key, which is for `dead-selector` to say.
-    for (term, demand) in
-        case.workload.placement.affinity.apart.terms().filter(|(term, _)| term.label_selector.is_some())
-    {
+    for (term, demand) in terms().filter(|(term, _)| term.label_selector.is_some()) {
         let coverage = nodes.coverage(&term.topology_key);
         let effect = match (coverage.state(), demand) {
             (KeyState::Missing, _) | (KeyState::Uniform, Demand::Preferred(_)) => "does nothing",
@@ -26,7 +26,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             if is_required {
                 plan.advise(fault, "add nodes; with one usable node, replicas cannot part");
             }
-        } else if let Some(own) = covering_term(case, nodes, term, demand, key) {
+        } else if let Some(own) = covering_term(case.workload, &working, term, demand, key) {
             // Naming both spellings of a key, or backing up a preference, is how portable charts are written.
             if is_required && Level::of(&own.topology_key) != Level::of(&term.topology_key) {
                 let outcome = Outcome::Covered(format!("its own anti-affinity on {} holds", own.topology_key));
@@ -48,23 +48,24 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 }
 
 /// A working term of the author's that is at least as strong as a remedy on `key` would be.
-fn covering_term<'a>(case: Case<'a>, nodes: &Nodes, dead: &PodTerm, demand: Demand, key: &str) -> Option<&'a PodTerm> {
-    let workload = case.workload;
+fn covering_term<'a>(
+    workload: &Workload,
+    working: &[(&'a PodTerm, Demand)],
+    dead: &PodTerm,
+    demand: Demand,
+    key: &str,
+) -> Option<&'a PodTerm> {
     let covers = |own: &PodTerm| {
         let has_same_scope = (own.is_confined_to(&workload.namespace) && dead.is_confined_to(&workload.namespace))
             || (own.namespaces == dead.namespaces && own.namespace_selector == dead.namespace_selector);
         let selectors = own.selector(&workload.labels).zip(dead.selector(&workload.labels));
         has_same_scope && selectors.is_some_and(|(own, dead)| own.covers(&dead))
     };
-    let mut terms = workload.placement.affinity.apart.terms();
-    let found = terms.find(|(own, strength)| {
+    let found = working.iter().find(|(own, strength)| {
         let is_required = *strength == Demand::Required;
         // Pods that must be in different domains of any key are on different nodes.
         let is_wide_enough = own.topology_key == key || (is_required && key == HOSTNAME);
-        (is_required || demand != Demand::Required)
-            && is_wide_enough
-            && nodes.coverage(&own.topology_key).works()
-            && covers(own)
+        (is_required || demand != Demand::Required) && is_wide_enough && covers(own)
     });
-    found.map(|(own, _)| own)
+    found.map(|(own, _)| *own)
 }
