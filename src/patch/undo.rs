@@ -20,7 +20,10 @@ pub struct Undone {
 
 /// `None` unless the workload carries a record that matches it.
 pub fn undo(workload: &Workload) -> Option<Undone> {
-    let record = Record::read(workload.annotations.get(names::APPLIED)?)?;
+    // The API server checks the size of annotations only after admission.
+    let record = Record::read(
+        workload.annotations.value(names::APPLIED).filter(|text| text.len() <= limits::ANNOTATION_BYTES)?,
+    )?;
     if record.edits.len() > 4 * limits::POD_RULES {
         return None;
     }

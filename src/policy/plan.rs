@@ -81,7 +81,9 @@ fn misread_annotations(case: Case) -> Vec<String> {
     let merge = case.workload.merge_terms.as_deref().filter(|value| !matches!(*value, "always" | "never"));
     let merge = merge
         .map(|value| format!("{}: {value:?} is neither always nor never, so nothing is merged", names::MERGE_TERMS));
-    skip.into_iter().chain(merge).collect()
+    let misplaced =
+        case.workload.misplaced_annotation.map(|key| format!("{key} does nothing here; put it on the pod template"));
+    [skip, merge, misplaced].into_iter().flatten().collect()
 }
 
 impl Plan {

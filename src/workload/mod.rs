@@ -24,6 +24,7 @@ pub use self::placement::{
 };
 pub use self::read::{Invalid, parse};
 pub use self::selector::{Clause, Operator, Requirement, Selector};
+use crate::text::shorten;
 use crate::{limits, names};
 
 pub const AFFINITY: &str = "affinity";
@@ -45,6 +46,8 @@ pub struct Workload {
     pub annotations: Labels,
     pub skip: Option<String>,
     pub merge_terms: Option<String>,
+    /// One of those two that is on the object, where it does nothing, and not on its template.
+    pub misplaced_annotation: Option<&'static str>,
     /// Who manages the pod, or the DaemonSet.
     pub owner: Option<Owner>,
     /// What a template's own object says. A pod's controller has to be looked up.
@@ -76,14 +79,16 @@ impl Workload {
         };
         placement.check_limits().map_err(|fault| fault.under(&["spec"]))?;
         let annotations = metadata.map(|metadata| metadata.annotations.clone()).unwrap_or_default();
+        let directive = |key: &str| annotations.get(key).map(|text| shorten(text.clone(), limits::KIB));
         let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
         Ok(Self {
             kind: Kind::Pod,
             namespace: String::new(),
             name: String::new(),
             labels: metadata.map(|metadata| metadata.labels.clone()).unwrap_or_default(),
-            skip: annotations.get(names::SKIP).cloned(),
-            merge_terms: annotations.get(names::MERGE_TERMS).cloned(),
+            skip: directive(names::SKIP),
+            merge_terms: directive(names::MERGE_TERMS),
+            misplaced_annotation: None,
             annotations,
             owner: metadata.and_then(Metadata::controller).cloned(),
             controller: None,
@@ -105,6 +110,9 @@ impl Workload {
         let template = nested(object.spec.template, "template")?;
         let mut workload = Self::of_pod(&template).map_err(|error| error.under(&["spec", "template"]))?;
         workload.kind = kind;
+        let is_misplaced =
+            |key: &&str| metadata.annotations.contains_key(*key) && !workload.annotations.contains_key(*key);
+        workload.misplaced_annotation = [names::SKIP, names::MERGE_TERMS].into_iter().find(is_misplaced);
         if kind == Kind::DaemonSet {
             workload.annotations.clone_from(&metadata.annotations);
             workload.owner = metadata.controller().cloned();

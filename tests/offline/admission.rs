@@ -58,6 +58,18 @@ fn a_misspelt_skip_is_named() {
 }
 
 #[test]
+fn a_skip_beside_the_template_is_named() {
+    let deployment = with(
+        workload("Deployment", 3, &json!({})),
+        &json!({"metadata": {"annotations": {"spreadguard.io/skip": "true"}}}),
+    );
+    assert_eq!(
+        admit(&sandbox(ZONED), &deployment).warnings,
+        ["spreadguard: spreadguard.io/skip does nothing here; put it on the pod template"]
+    );
+}
+
+#[test]
 fn a_copy_is_undone_and_planned_afresh() {
     let original = support::pod("core.strimzi.io/v1 StrimziPodSet", &spread(&[hard(ZONE)]));
     let patched = admit(&sandbox(ZONELESS), &original).object;
