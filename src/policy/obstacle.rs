@@ -83,18 +83,24 @@ fn could_jam(
     wanted: &Constraint,
     dead: Option<&Constraint>,
 ) -> Result<bool, Need> {
-    let key = wanted.topology_key.as_str();
+    let ours = (wanted.topology_key.as_str(), wanted.max_skew);
     let constraints = lasting_constraints(case, open, placement).filter(|one| one.is_hard() && Some(*one) != dead);
-    let mut rooms: Vec<Option<usize>> = constraints.map(|one| room_in_step(open, key, &one.topology_key)).collect();
+    let mut rooms: Vec<Option<usize>> =
+        constraints.map(|one| room_in_step(open, ours, (&one.topology_key, one.max_skew))).collect();
     for term in &case.workload.placement.affinity.apart.required {
         let coverage = open.coverage(&term.topology_key);
         rooms.push(match coverage.state() {
             KeyState::Missing | KeyState::Uniform => None,
-            KeyState::Works => room_in_step(open, key, &term.topology_key).filter(|room| *room < coverage.domains),
+            KeyState::Works => {
+                room_in_step(open, ours, (&term.topology_key, 1)).filter(|room| *room < coverage.domains)
+            }
             // The term still holds on the labelled nodes. Each takes one replica at most, which caps all the others.
             KeyState::Partial => {
                 let unlabelled = coverage.nodes - coverage.labelled;
-                Some(coverage.domains + unlabelled * if coverage.domains == coverage.labelled { 2 } else { 1 })
+                Some(
+                    coverage.domains
+                        + unlabelled * (wanted.max_skew as usize + usize::from(coverage.domains == coverage.labelled)),
+                )
             }
         });
     }
@@ -104,14 +110,15 @@ fn could_jam(
     }
 }
 
-/// How many replicas can be even over both keys at once, if that is limited: until the smallest wide domain is full.
-fn room_in_step(open: &Nodes, a: &str, b: &str) -> Option<usize> {
-    let (wide, narrow) = if open.coverage(a).domains <= open.coverage(b).domains { (a, b) } else { (b, a) };
+/// How many replicas can be even over two keys, each with its skew: until the smallest wide domain is full.
+fn room_in_step(open: &Nodes, a: (&str, u32), b: (&str, u32)) -> Option<usize> {
+    let ((wide, _), (narrow, skew)) =
+        if open.coverage(a.0).domains <= open.coverage(b.0).domains { (a, b) } else { (b, a) };
     if open.is_unique(wide) {
         return None;
     }
     let sizes: Vec<usize> = open.domains(wide).map(|(_, domain)| domain.coverage(narrow).domains).collect();
     let smallest = sizes.iter().copied().min()?;
     let larger = sizes.iter().filter(|size| **size > smallest).count();
-    (larger > 0).then_some(sizes.len() * smallest + larger)
+    (larger > 0).then_some((sizes.len() * smallest).saturating_mul(skew as usize).saturating_add(larger))
 }

@@ -163,6 +163,7 @@ fn dead_anti_affinity() {
 #[test]
 fn reasons_for_the_soft_remedy() {
     let by_zone = apart(&[term(ZONE)]);
+    let (uneven, roomy) = (&["ZONE=a", "ZONE=b", "ZONE=b", "ZONE=b"], with(hard(HOSTNAME), &json!({"maxSkew": 2})));
     let near = json!({"affinity": {"podAffinity": {REQUIRED: [selecting(term(HOSTNAME), "app=cache")]}}});
     insta::assert_snapshot!(table(vec![
         case("policy", ZONELESS, &by_zone).policy("remedy: soft"),
@@ -178,6 +179,9 @@ fn reasons_for_the_soft_remedy() {
         case("a volume that reaches too few nodes", ZONELESS, &by_zone).volume_on("n0,n1"),
         case("not for a volume that reaches them all", ZONELESS, &by_zone).volume_on("n0,n1,n2"),
         case("a failed look-up of the volumes", ZONELESS, &by_zone).volume_on("?"),
+        case("a hard rule that it would jam", uneven, &with(apart(&[term(LEGACY)]), &spread(&[hard(HOSTNAME)])))
+            .of("Deployment", 4),
+        case("not if that leaves room", uneven, &with(apart(&[term(LEGACY)]), &spread(&[roomy]))).of("Deployment", 4),
         case("about other pods", ZONELESS, &apart(&[selecting(term(ZONE), "app=db")])).of("Deployment", 1),
         case("about other namespaces", ZONELESS, &apart(&[with(term(ZONE), &json!({"namespaceSelector": {}}))])),
         case("required pod affinity", ZONELESS, &with(by_zone.clone(), &near)),
