@@ -36,6 +36,10 @@ pub fn enforce(case: Case) -> Result<Decision, Need> {
         return Ok(too_large(plan, original));
     }
 
+    if record.is_some() && !undo::is_reversible(&original.placement, &plan.edits) {
+        return Ok(left_alone(plan, original, "it could not be undone", "one of its spread constraints is not valid"));
+    }
+
     let (was_patched, is_daemon_set) = (undone.is_some(), arrived.kind == Kind::DaemonSet);
     let was_marked = !is_daemon_set && undone.as_ref().is_some_and(|undone| undone.record.hard);
     let editor = match undone {
@@ -87,9 +91,14 @@ fn fits(annotations: &Labels, key: &str, value: &str) -> bool {
         <= limits::ANNOTATION_BYTES
 }
 
-/// A change that cannot be recorded is not made.
-fn too_large(mut plan: Plan, workload: &Workload) -> Decision {
-    plan.withhold(&workload.placement, "no room to record it");
-    plan.notes.push("left alone: the record of the fix would take its annotations over Kubernetes' 256 KiB".to_owned());
+fn too_large(plan: Plan, workload: &Workload) -> Decision {
+    let note = "the record of the fix would take its annotations over Kubernetes' 256 KiB";
+    left_alone(plan, workload, "no room to record it", note)
+}
+
+/// A change that cannot be recorded, or taken back, is not made.
+fn left_alone(mut plan: Plan, workload: &Workload, why: &str, note: &str) -> Decision {
+    plan.withhold(&workload.placement, why);
+    plan.notes.push(format!("left alone: {note}"));
     Decision { plan, ..Decision::default() }
 }

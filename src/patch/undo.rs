@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::editor::{Editor, List};
 use super::record::Record;
 use crate::policy::Edit;
-use crate::workload::{Clause, Constraint, Kind, NodeTerm, Requirement, Workload, validate};
+use crate::workload::{Clause, Constraint, Kind, NodeTerm, Placement, Requirement, Workload, validate};
 use crate::{limits, names};
 
 pub struct Undone {
@@ -32,10 +32,7 @@ pub fn undo(workload: &Workload) -> Option<Undone> {
         was_whole &= revert(&mut editor, edit, workload)?;
     }
     let placement = editor.placement.clone();
-    let slots: BTreeSet<(&str, bool)> =
-        placement.constraints.iter().map(|one| (&*one.topology_key, one.is_hard())).collect();
-    let is_sound =
-        !editor.operations.is_empty() && slots.len() == placement.constraints.len() && placement.check_limits().is_ok();
+    let is_sound = !editor.operations.is_empty() && has_no_repeats(&placement) && placement.check_limits().is_ok();
     is_sound.then(|| Undone { original: Workload { placement, ..workload.clone() }, record, was_whole, editor })
 }
 
@@ -74,6 +71,22 @@ fn revert(editor: &mut Editor, edit: &Edit, workload: &Workload) -> Option<bool>
         _ => return None,
     }
     Some(true)
+}
+
+/// Whether [`undo`] would accept the record of these edits to `original`.
+pub fn is_reversible(original: &Placement, edits: &[Edit]) -> bool {
+    let is_accepted = |edit: &Edit| match edit {
+        Edit::ReplaceConstraint { old, .. } => is_restorable(old),
+        Edit::RemoveConstraint { old, .. } => is_restorable(old),
+        _ => true,
+    };
+    edits.iter().all(is_accepted) && has_no_repeats(original)
+}
+
+fn has_no_repeats(placement: &Placement) -> bool {
+    let slots: BTreeSet<(&str, bool)> =
+        placement.constraints.iter().map(|one| (&*one.topology_key, one.is_hard())).collect();
+    slots.len() == placement.constraints.len()
 }
 
 /// Restoring a constraint that the API server refuses would refuse the pod.

@@ -104,6 +104,16 @@ fn opens_every_kind_of_edit_in_a_version_1_record() {
     }
 }
 
+/// Its record would be refused on the next pass, which would then plan on top of the first.
+#[test]
+fn a_fix_that_could_not_be_undone_is_not_made() {
+    let invalid = with(hard(ZONE), &json!({"labelSelector": {"matchLabels": {"app": "not valid"}}}));
+    for constraints in [vec![invalid], vec![hard(ZONE), hard(ZONE)]] {
+        let admitted = admit(&sandbox(ZONELESS), &with(operators_pod(), &json!({"spec": spread(&constraints)})));
+        assert!(admitted.patch.is_empty() && admitted.warnings[0].contains("is not valid"), "{admitted:?}");
+    }
+}
+
 #[test]
 fn a_record_that_would_not_fit_leaves_the_pod_alone() {
     let record =
