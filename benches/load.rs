@@ -1,5 +1,5 @@
 //! `cargo bench --bench load [-- NODES]`: the real server, watching a real API server. Its reviews a second are given
-//! as a share of its own empty replies, measured in turns under the same conditions.
+//! as a share of its own empty replies, and its pod creation time against a built-in policy's, each measured in turns.
 
 #[path = "../tests/harness/mod.rs"]
 mod harness;
@@ -9,9 +9,9 @@ mod support;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use harness::{Cluster, Connection, Webhook};
+use harness::{Cluster, Connection, Setup, Webhook, eventually};
 use serde_json::json;
-use support::{NAMESPACE, realistic_node, typical_pod, workload};
+use support::{NAMESPACE, realistic_node, typical_pod, with, workload};
 
 const CONNECTIONS: usize = 8;
 const TURN: Duration = Duration::from_secs(2);
@@ -19,7 +19,9 @@ const CHURN_PAUSE: Duration = Duration::from_millis(100);
 
 fn main() {
     let nodes: usize = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000);
-    let cluster = Cluster::api_only();
+    let flags =
+        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
+    let cluster = Cluster::with(Setup { api_only: true, api_server_flags: flags.map(String::from).to_vec() });
     cluster.add_namespace(NAMESPACE, Some("enforce"));
     cluster.create(&workload("ReplicaSet", 3, &json!({})));
     let review = |variant: usize| Connection::request("POST", "/mutate", &support::review(&typical_pod(variant), None));
@@ -43,7 +45,53 @@ fn main() {
             row("the same, while nodes come and go", &different);
             is_done.store(true, Ordering::Relaxed);
         });
+        if total == nodes {
+            webhook.register(&cluster, "Fail");
+            compare_creation_times(&cluster);
+        }
     }
+}
+
+/// The fastest peer is the API server's own CEL mutation, adding one fixed constraint without looking at a node.
+fn compare_creation_times(cluster: &Cluster) {
+    let constraint = r#"{"topologyKey": dyn("kubernetes.io/hostname"), "whenUnsatisfiable": dyn("DoNotSchedule"), "maxSkew": dyn(1)}"#;
+    let expression =
+        format!(r#"[JSONPatch{{op: "add", path: "/spec/topologySpreadConstraints", value: [{constraint}]}}]"#);
+    let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let api = "/apis/admissionregistration.k8s.io/v1beta1";
+    cluster.add_namespace("built-in", None);
+    cluster.post(&format!("{api}/mutatingadmissionpolicies"), &json!({"metadata": {"name": "peer"}, "spec": {
+        "matchConstraints": {"resourceRules": [pods], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "built-in"}}},
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}], "reinvocationPolicy": "Never",
+    }}));
+    cluster.post(
+        &format!("{api}/mutatingadmissionpolicybindings"),
+        &json!({"metadata": {"name": "peer"}, "spec": {"policyName": "peer"}}),
+    );
+
+    let pod = |namespace: &str, variant: usize| {
+        with(typical_pod(variant), &json!({"metadata": {"namespace": namespace, "managedFields": null}}))
+    };
+    for namespace in ["built-in", NAMESPACE] {
+        eventually("a patch", || {
+            Some(cluster.dry_run(&pod(namespace, 0)))
+                .filter(|made| made.is_ok() && made.text.contains("maxSkew"))
+                .ok_or_else(String::new)
+        });
+    }
+    let mut times = ["default", "built-in", NAMESPACE].map(|namespace| (namespace, Vec::new()));
+    for variant in 1..=1_000 {
+        for (namespace, taken) in &mut times {
+            let (pod, started) = (pod(namespace, variant), Instant::now());
+            assert!(cluster.dry_run(&pod).is_ok());
+            taken.push(started.elapsed());
+        }
+    }
+    let [bare, built_in, ours] = times.map(|(_, mut taken)| *taken.select_nth_unstable(500).1);
+    println!(
+        "median pod creation: {bare:.2?} bare, {built_in:.2?} with a built-in policy, {ours:.2?} with spreadguard"
+    );
+    println!("spreadguard against the built-in policy: {:.2}", ours.div_duration_f64(built_in));
 }
 
 fn churn(cluster: &Cluster, first: usize, is_done: &AtomicBool) {
