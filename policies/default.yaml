@@ -10,6 +10,11 @@ remedy: auto
 topology:
   # Node labels for your own failure domains, widest first. They are tried before hostname.
   fallbacks: []
+  # Whether a Pending pod can bring a node: true, false, or auto to go by Karpenter's and the clouds' node pool labels.
+  elastic: auto
+
+# More scheduler names that mean kube-scheduler, such as its profiles. GKE's optimize-utilization one always does.
+schedulers: []
 
 # fix, warn or off. `spreadguard explain RULE` describes each.
 rules:
@@ -31,9 +36,12 @@ owners:
   # and CloudNativePG's Cluster are always known to. Only such owners' pods get a hard remedy.
   recreating: []
   # Operators that compare live pods with their own spec, and would replace a patched pod for ever.
-  skip: [KafkaCluster.kafka.banzaicloud.io]
+  skip: [KafkaCluster.kafka.banzaicloud.io, NifiCluster.nifi.konpyutaika.com, VitessShard.planetscale.com]
 
+# A pod that a hard fix keeps unscheduled is replaced by one with the soft remedy.
 rescue:
-  # How long a hard remedy may keep a pod unscheduled before the pod is replaced by one with the soft remedy.
-  # `never` switches rescue off.
+  # How long it waits where waiting cannot help. Raise it to have pods wait for an autoscaler's new node.
+  whenFull: 3s
+  # The upper bound. So long wait one StatefulSet member whose own node is away, and a pod that others are being
+  # preempted for. `never` switches rescue off.
   after: 5m

@@ -17,7 +17,7 @@ pub use self::survey::Survey;
 use self::survey::{Group, LivePod};
 use crate::cluster::Access;
 use crate::patch;
-use crate::policy::{Action, Case, Edit, Facts, Fault, Finding, Outcome, Plan, Rule, Settings};
+use crate::policy::{Action, Case, Facts, Fault, Finding, Outcome, Plan, Rule, Settings};
 use crate::report::{Entry, Item, Tally};
 use crate::text::count;
 use crate::topology::KeyState;
@@ -163,21 +163,19 @@ impl Auditor<'_> {
     fn daemon_set(&self, daemons: &Workload) -> Audited {
         let mut entry = entry(daemons.kind.name(), &daemons.namespace, &daemons.name);
         let plan = self.judge(&mut entry, daemons, None);
-        let is_merge = |edit: &Edit| matches!(edit, Edit::MergeNodeTerms { .. });
-        let merged = patch::undo(daemons)
-            .map(|undone| undone.original)
-            .filter(|original| original.placement.node_terms() != daemons.placement.node_terms());
-        if let Some(original) = merged.filter(|_| !plan.edits.iter().any(is_merge) && !self.survey.topology.is_empty())
-        {
-            let [now, written] =
-                [daemons, &original].map(|one| self.survey.topology.usable(&one.placement, &one.tolerations).len());
-            let evidence = format!("merged they admit {now} usable nodes, and as written {written}");
+        let is_merged = patch::undo(daemons)
+            .is_some_and(|undone| undone.original.placement.node_terms() != daemons.placement.node_terms());
+        let is_outdated = plan.placement.node_terms() != daemons.placement.node_terms();
+        if is_merged && is_outdated && !self.survey.topology.is_empty() {
+            let [now, restored] = [&daemons.placement, &plan.placement]
+                .map(|placement| self.survey.topology.usable(placement, &daemons.tolerations).len());
+            let evidence = format!("merged they admit {now} usable nodes, and restored {restored}");
             let fault =
                 Fault::new(Rule::SplitTerms, "its nodeSelectorTerms were merged, and today would not be", evidence);
-            entry.findings.push(Item::new(
-                Finding { fault, outcome: Outcome::Fixed("restore the terms as written".to_owned()) },
-                false,
-            ));
+            let outcome = Outcome::Fixed("restore the terms as written".to_owned());
+            // The merge that is in place is not the one that today's finding would make.
+            entry.findings.retain(|item| !(item.rule == Rule::SplitTerms && item.fixed));
+            entry.findings.insert(0, Item::new(Finding { fault, outcome }, false));
             entry.patch = self.decide(daemons, None).patch;
         }
         let is_enforced = self.is_enforced(&daemons.namespace);

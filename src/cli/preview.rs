@@ -126,7 +126,7 @@ async fn preview_all(
         if let (Some(lookups), Entry::Vacant(unknown)) =
             (&lookups, manifests.namespaces.entry(workload.namespace.clone()))
         {
-            unknown.insert(lookups.namespace(&workload.namespace, deadline).await.unwrap_or_default());
+            unknown.insert(lookups.namespace(workload.into(), deadline).await.unwrap_or_default());
         }
         let namespace_selector =
             manifests.namespaces.get(&workload.namespace).and_then(|known| known.node_selector.clone());

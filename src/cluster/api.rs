@@ -51,7 +51,7 @@ impl Resource {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("cannot {verb} {resource}: {cause}")]
 pub struct ApiError {
     verb: &'static str,

@@ -4,31 +4,60 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
+use kube::api::ListParams;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::recent::Recent;
+use super::recent::Answers;
 use super::{Api, ApiError, Resource};
 use crate::metrics::Metrics;
 use crate::policy::{Facts, Lookup, Need};
+use crate::topology::Neighbour;
 use crate::workload::read::or_default;
-use crate::workload::{Controller, Kind, Namespace, NodeTerms, Owner, Workload, parse};
+use crate::workload::{Controller, Kind, Namespace, NodeTerms, Object, Owner, Workload, parse};
 
 /// Long enough for one burst of pods, and short enough that a change of scale is soon seen.
 const BRIEFLY: Duration = Duration::from_secs(2);
 const MOST_CLAIMS: usize = 64;
+const PAGE: u32 = 250;
+
+type Answer<T> = Result<T, ApiError>;
 
 pub struct Lookups {
     api: Api,
     metrics: Arc<Metrics>,
-    controllers: Recent<Option<Arc<Controller>>>,
-    bound_claims: Recent<Option<NodeTerms>>,
+    controllers: Answers<Answer<Arc<Controller>>>,
+    claims: Answers<Answer<Claim>>,
+}
+
+#[derive(Clone)]
+enum Claim {
+    Unbound,
+    /// With its volume's node affinity.
+    Bound(Option<NodeTerms>),
+}
+
+/// Whom a look-up is for, as the log names it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub namespace: &'a str,
+    pub kind: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> From<&'a Workload> for Subject<'a> {
+    /// A controller's pod has no name yet, so its owner stands for it.
+    fn from(workload: &'a Workload) -> Self {
+        let owner = workload.owner.as_ref().filter(|_| workload.kind == Kind::Pod);
+        let (kind, name) = owner.map_or((workload.kind.name(), &workload.name), |owner| (&owner.kind, &owner.name));
+        Self { namespace: &workload.namespace, kind, name }
+    }
 }
 
 impl Lookups {
     pub fn new(api: Api, metrics: Arc<Metrics>) -> Self {
-        Self { api, metrics, controllers: Recent::new(BRIEFLY), bound_claims: Recent::new(BRIEFLY) }
+        Self { api, metrics, controllers: Answers::new(BRIEFLY), claims: Answers::new(BRIEFLY) }
     }
 
     /// Calls `decide` until it lacks nothing.
@@ -40,8 +69,8 @@ impl Lookups {
         decide: impl Fn(&Facts) -> Result<T, Need>,
     ) -> T {
         let owner = workload.owner.as_ref();
-        if let Some(known) = owner.and_then(|owner| self.controllers.get((&workload.namespace, owner))) {
-            facts.controller = known.into();
+        if let Some(Ok(known)) = owner.and_then(|owner| self.controllers.known((&workload.namespace, owner))) {
+            facts.controller = Lookup::Known(known);
         }
         loop {
             match (decide(&facts), owner) {
@@ -52,16 +81,17 @@ impl Lookups {
                     facts.controller = Box::pin(self.controller(&workload.namespace, owner, deadline)).await.into();
                 }
                 (Err(Need::Volumes), _) => {
-                    facts.volumes = Box::pin(self.bounded(deadline, self.volumes(workload))).await.into();
+                    let volumes = self.bounded(workload.into(), deadline, self.volumes(workload));
+                    facts.volumes = Box::pin(volumes).await.into();
                 }
             }
         }
     }
 
-    pub async fn namespace(&self, name: &str, deadline: Instant) -> Option<Namespace> {
-        Box::pin(self.bounded(deadline, self.api.get(Resource::NAMESPACES, None, name)))
-            .await
-            .map(Option::unwrap_or_default)
+    /// Never shared: a fetch that is under way may have begun before the label was set.
+    pub async fn namespace(&self, subject: Subject<'_>, deadline: Instant) -> Option<Namespace> {
+        let fetching = self.api.get(Resource::NAMESPACES, None, subject.namespace);
+        Box::pin(self.bounded(subject, deadline, fetching)).await.map(Option::unwrap_or_default)
     }
 
     pub(super) async fn controller(
@@ -73,60 +103,102 @@ impl Lookups {
         let fetching = async {
             let own = self.read_controller(Kind::of(owner).unwrap_or(Kind::ReplicaSet), namespace, &owner.name).await?;
             if Kind::of(&own.workload) != Some(Kind::Deployment) {
-                return Ok(own);
+                return Ok(Arc::new(own));
             }
             let deployment = self.read_controller(Kind::Deployment, namespace, &own.workload.name).await?;
-            Ok(own.under(&deployment))
+            Ok(Arc::new(own.under(&deployment)))
         };
-        let found = self.bounded(deadline, fetching).await.map(Arc::new);
         // The next pod after a single replica, and a StatefulSet's next member, usually mean that the count has changed.
-        if Kind::of(owner) == Some(Kind::ReplicaSet) && found.as_ref().is_none_or(|controller| controller.replicas > 1)
-        {
-            self.controllers.put((namespace, owner), found.clone());
-        }
-        found
+        let lasts = |found: &Answer<Arc<Controller>>| {
+            Kind::of(owner) == Some(Kind::ReplicaSet) && found.as_ref().is_ok_and(|controller| controller.replicas > 1)
+        };
+        let subject = Subject { namespace, kind: &owner.kind, name: &owner.name };
+        self.bounded(subject, deadline, self.controllers.get((namespace, owner), fetching, lasts)).await
     }
 
-    async fn read_controller(&self, kind: Kind, namespace: &str, name: &str) -> Result<Controller, ApiError> {
+    /// How many members of a pod's StatefulSet are not ready.
+    pub(super) async fn members_down(&self, member: &Workload, deadline: Instant) -> Option<u32> {
+        let subject = Subject::from(member);
+        let fetching = self.api.get(Resource::of(Kind::StatefulSet), Some(subject.namespace), subject.name);
+        let StatefulSet { spec, status } = self.bounded(subject, deadline, fetching).await??;
+        Some(spec.replicas.saturating_sub(status.ready_replicas))
+    }
+
+    /// The pods of `pod`'s namespace that have these labels and a node.
+    pub(super) async fn neighbours(&self, pod: &Workload, labels: &str, deadline: Instant) -> Option<Vec<Neighbour>> {
+        let placed = ListParams::default().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
+        // The API server's cache spares etcd, but comes in one piece, which a whole namespace might be too large for.
+        let params = if labels.is_empty() { placed.limit(PAGE) } else { placed.labels(labels).match_any() };
+        let mut neighbours = Vec::new();
+        let add = |json: &str, _| {
+            if let Ok(Object { metadata: Some(metadata), spec }) = parse(json) {
+                let is_terminating = metadata.deletion_timestamp.is_some();
+                neighbours.push(Neighbour { labels: metadata.labels, node: spec.node_name, is_terminating });
+            }
+        };
+        self.bounded(pod.into(), deadline, self.api.list(Resource::PODS, Some(&pod.namespace), params, add)).await?;
+        Some(neighbours)
+    }
+
+    async fn read_controller(&self, kind: Kind, namespace: &str, name: &str) -> Answer<Controller> {
         let json = self.api.get_json(Resource::of(kind), Some(namespace), name).await?;
         let controller = parse(&json).and_then(|object| Controller::read(kind, &object));
         controller
             .map_err(|fault| ApiError::new("get", Resource::of(kind), format!("unreadable {}", fault.path.join("."))))
     }
 
-    async fn volumes(&self, workload: &Workload) -> Result<Vec<NodeTerms>, ApiError> {
+    async fn volumes(&self, workload: &Workload) -> Answer<Vec<NodeTerms>> {
         if workload.claims.len() > MOST_CLAIMS {
             return Err(ApiError::new("get", Resource::CLAIMS, format!("a pod has over {MOST_CLAIMS}")));
         }
-        let each = workload.claims.iter().map(|claim| self.volume(&workload.namespace, claim));
-        Ok(try_join_all(each).await?.into_iter().flatten().collect())
-    }
-
-    async fn volume(&self, namespace: &str, claim: &str) -> Result<Option<NodeTerms>, ApiError> {
-        if let Some(known) = self.bound_claims.get((namespace, claim)) {
-            return Ok(known);
-        }
-        let found: Option<VolumeObject> = self.api.get(Resource::CLAIMS, Some(namespace), claim).await?;
         // "Unbound" is never kept: it stops being true the moment that the pod is scheduled.
-        let Some(name) = found.map(|claim| claim.spec.volume_name).filter(|name| !name.is_empty()) else {
-            return Ok(None);
-        };
-        let affinity = self.api.get(Resource::VOLUMES, None, &name).await?.and_then(VolumeObject::node_affinity);
-        self.bound_claims.put((namespace, claim), affinity.clone());
-        Ok(affinity)
+        let lasts = |found: &Answer<Claim>| matches!(found, Ok(Claim::Bound(_)));
+        let namespace = &workload.namespace;
+        let each =
+            workload.claims.iter().map(|name| self.claims.get((namespace, name), self.claim(namespace, name), lasts));
+        let affinity = |claim: Claim| if let Claim::Bound(affinity) = claim { affinity } else { None };
+        Ok(try_join_all(each).await?.into_iter().filter_map(affinity).collect())
     }
 
-    async fn bounded<T>(&self, deadline: Instant, fetching: impl Future<Output = Result<T, ApiError>>) -> Option<T> {
+    async fn claim(&self, namespace: &str, name: &str) -> Answer<Claim> {
+        let found: Option<VolumeObject> = self.api.get(Resource::CLAIMS, Some(namespace), name).await?;
+        let Some(volume) = found.map(|claim| claim.spec.volume_name).filter(|volume| !volume.is_empty()) else {
+            return Ok(Claim::Unbound);
+        };
+        Ok(Claim::Bound(self.api.get(Resource::VOLUMES, None, &volume).await?.and_then(VolumeObject::node_affinity)))
+    }
+
+    async fn bounded<T>(
+        &self,
+        subject: Subject<'_>,
+        deadline: Instant,
+        fetching: impl Future<Output = Answer<T>>,
+    ) -> Option<T> {
         let answer = timeout_at(deadline, fetching).await;
+        let Subject { namespace, kind, name } = subject;
         match &answer {
             Ok(Ok(_)) => {}
-            Ok(Err(error)) => warn!(%error, "look-up failed"),
-            Err(_) => warn!("look-up timed out"),
+            Ok(Err(error)) => warn!(namespace, kind, name, %error, "look-up failed"),
+            Err(_) => warn!(namespace, kind, name, "look-up timed out"),
         }
         let found = answer.ok().and_then(Result::ok);
         self.metrics.lookups.count(if found.is_some() { "ok" } else { "failed" });
         found
     }
+}
+
+#[derive(Deserialize)]
+struct StatefulSet {
+    spec: Counts,
+    #[serde(default)]
+    status: Counts,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Counts {
+    replicas: u32,
+    ready_replicas: u32,
 }
 
 /// A PersistentVolume or a claim.

@@ -7,7 +7,6 @@ mod events;
 mod lookups;
 mod recent;
 mod rescue;
-mod stuck;
 mod view;
 mod watch;
 
@@ -15,5 +14,5 @@ pub use self::api::{Api, ApiError, Resource};
 pub use self::connect::Access;
 pub use self::events::Events;
 pub use self::lookups::{Lookups, VolumeObject};
-pub use self::rescue::{Rescue, Rescuer};
+pub use self::rescue::{Rescue, Softened};
 pub use self::view::View;

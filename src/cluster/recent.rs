@@ -1,11 +1,13 @@
-//! A cache that is bounded in both size and time.
+//! Caches that are bounded in both size and time.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::num::NonZeroUsize;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use lru::LruCache;
+use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
 const ENTRIES: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -30,8 +32,45 @@ impl<T: Clone> Recent<T> {
         self.entries().put(self.hasher.hash_one(key), (Instant::now(), value));
     }
 
+    /// What is kept under `key`, or else what `make` gives, which is then kept.
+    fn get_or_put(&self, key: impl Hash, make: impl FnOnce() -> T) -> T {
+        let (key, mut entries) = (self.hasher.hash_one(key), self.entries());
+        if let Some((_, known)) = entries.get(&key).filter(|(since, _)| since.elapsed() < self.lifetime) {
+            return known.clone();
+        }
+        let made = make();
+        entries.put(key, (Instant::now(), made.clone()));
+        made
+    }
+
     fn entries(&self) -> MutexGuard<'_, LruCache<u64, (Instant, T)>> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Answers to look-ups. Callers that want the same one at the same time share a fetch.
+pub struct Answers<T>(Recent<Arc<OnceCell<T>>>);
+
+impl<T: Clone> Answers<T> {
+    pub fn new(lifetime: Duration) -> Self {
+        Self(Recent::new(lifetime))
+    }
+
+    pub fn known(&self, key: impl Hash) -> Option<T> {
+        self.0.get(key)?.get().cloned()
+    }
+
+    /// If the caller that is fetching gives up, one that has been waiting takes over. So a time-out is never an answer.
+    pub async fn get(&self, key: impl Hash, fetching: impl Future<Output = T>, lasts: impl FnOnce(&T) -> bool) -> T {
+        let cell = self.0.get_or_put(&key, Arc::default);
+        let fetching = async {
+            let answer = fetching.await;
+            if !lasts(&answer) {
+                self.0.entries().pop(&self.0.hasher.hash_one(&key));
+            }
+            answer
+        };
+        cell.get_or_init(|| fetching).await.clone()
     }
 }
 
@@ -44,6 +83,25 @@ mod tests {
         let cache = Recent::new(Duration::MAX);
         (0..=ENTRIES.get()).for_each(|key| cache.put(key, key));
         assert_eq!((cache.get(0_usize), cache.get(1_usize)), (None, Some(1)));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn callers_share_a_fetch_and_none_inherits_a_time_out() {
+        let (answers, fetches) = (Answers::new(Duration::from_mins(1)), std::cell::Cell::new(0));
+        let ask = |patience: u64, lasts: bool| {
+            let fetching = async {
+                fetches.set(fetches.get() + 1);
+                tokio::time::sleep(Duration::from_secs(2)).await;
+                fetches.get()
+            };
+            tokio::time::timeout(Duration::from_secs(patience), answers.get("key", fetching, move |_| lasts))
+        };
+        let (hasty, first, second) = tokio::join!(ask(1, false), ask(9, false), ask(9, false));
+        assert_eq!((hasty.ok(), first.ok(), second.ok()), (None, Some(2), Some(2)));
+        assert_eq!(
+            (ask(9, true).await.ok(), ask(1, true).await.ok(), answers.known("key")),
+            (Some(3), Some(3), Some(3))
+        );
     }
 
     #[test]

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::operation::{Nested, Operation};
 use crate::policy::Edit;
 use crate::workload::{
-    AFFINITY, Affinity, CONSTRAINTS, Constraint, Kind, Labels, NODE_SELECTOR, NODE_TERMS_PATH, NodeTerm, NodeTerms,
-    PREFERRED, Placement, PodAffinity, REQUIRED, Workload,
+    AFFINITY, Affinity, CONSTRAINTS, Constraint, Kind, Labels, NODE_SELECTOR, NODE_TERMS_PATH, NodeAffinity, NodeTerm,
+    NodeTerms, PREFERRED, Placement, PodAffinity, REQUIRED, Workload,
 };
 
 const APART: &str = "podAntiAffinity";
@@ -21,6 +21,7 @@ pub enum List {
     Constraints,
     RequiredApart,
     PreferredApart,
+    PreferredNodes,
 }
 
 impl List {
@@ -29,6 +30,7 @@ impl List {
             Self::Constraints => &[CONSTRAINTS],
             Self::RequiredApart => &[AFFINITY, APART, REQUIRED],
             Self::PreferredApart => &[AFFINITY, APART, PREFERRED],
+            Self::PreferredNodes => &[AFFINITY, "nodeAffinity", PREFERRED],
         }
     }
 }
@@ -51,6 +53,7 @@ impl Editor {
             Edit::AddConstraint(new) => self.add(List::Constraints, "-", new),
             Edit::AddRequiredAntiAffinity(new) => self.add(List::RequiredApart, "-", new),
             Edit::AddPreferredAntiAffinity(new) => self.add(List::PreferredApart, "-", new),
+            Edit::AddPreferredNodeTerm(new) => self.add(List::PreferredNodes, "-", &new.as_preference()),
             Edit::ReplaceConstraint { old, new } => {
                 if let Some(index) = self.placement.constraints.iter().position(|found| found == &**old) {
                     self.replace_constraint(index, new);
@@ -96,6 +99,7 @@ impl Editor {
             List::Constraints => drop(self.placement.constraints.remove(index)),
             List::RequiredApart => drop(self.placement.affinity.apart.required.remove(index)),
             List::PreferredApart => drop(self.placement.affinity.apart.preferred.remove(index)),
+            List::PreferredNodes => drop(self.placement.affinity.nodes.preferred.remove(index)),
         }
         let path = match self.outermost_empty(list) {
             Some(depth) => self.pointer(&list.path()[..depth]),
@@ -124,6 +128,8 @@ impl Editor {
         match list {
             List::Constraints => self.placement.constraints.is_empty().then_some(1),
             _ if *affinity == Affinity::default() => Some(1),
+            List::PreferredNodes if affinity.nodes == NodeAffinity::default() => Some(2),
+            List::PreferredNodes => affinity.nodes.preferred.is_empty().then_some(3),
             _ if affinity.apart == PodAffinity::default() => Some(2),
             List::RequiredApart => affinity.apart.required.is_empty().then_some(3),
             List::PreferredApart => affinity.apart.preferred.is_empty().then_some(3),

@@ -24,7 +24,7 @@ pub fn undo(workload: &Workload) -> Option<Undone> {
     let record = Record::read(
         workload.annotations.value(names::APPLIED).filter(|text| text.len() <= limits::ANNOTATION_BYTES)?,
     )?;
-    if record.edits.len() > 4 * limits::POD_RULES {
+    if record.edits.len() > 4 * limits::POD_RULES + limits::NODE_TERMS {
         return None;
     }
     let (mut editor, mut was_whole) = (Editor::new(workload), true);
@@ -67,6 +67,10 @@ fn revert(editor: &mut Editor, edit: &Edit, workload: &Workload) -> Option<bool>
                 List::PreferredApart,
                 placement.affinity.apart.preferred.iter().rposition(|found| found == new)?,
             );
+        }
+        Edit::AddPreferredNodeTerm(new) => {
+            let (preferred, ours) = (&placement.affinity.nodes.preferred, new.as_preference());
+            editor.remove(List::PreferredNodes, preferred.iter().rposition(|found| *found == ours)?);
         }
         _ => return None,
     }

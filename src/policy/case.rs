@@ -2,9 +2,10 @@
 
 use super::Rule;
 use super::facts::{Facts, Need};
+use super::growth::Growth;
 use super::settings::{Action, Settings};
 use crate::topology::keys::{HOSTNAME, Level, ZONES};
-use crate::topology::{Nodes, Topology};
+use crate::topology::{KeyState, Nodes, Topology};
 use crate::workload::{Controller, Kind, Workload};
 
 #[derive(Clone, Copy)]
@@ -54,14 +55,49 @@ impl<'a> Case<'a> {
         Level::of(key).is_some() || self.settings.fallbacks().any(|fallback| fallback == key)
     }
 
+    pub(super) fn growth(self, nodes: &Nodes) -> Growth {
+        Growth::of(nodes, self.settings)
+    }
+
+    /// Why rescue could not take back an edit that keeps this pod unscheduled, if there is a reason.
+    pub(super) fn beyond_rescue(self) -> Option<&'static str> {
+        if self.workload.owner.as_ref().is_some_and(|owner| self.settings.recreates(owner)) {
+            self.facts.replaces_rescued.then_some("it replaces a rescued pod")
+        } else {
+            Some("no owner is known to replace the pod")
+        }
+    }
+
+    /// Whether `key` has two domains or more on every node, or will have as soon as a pod needs them.
+    pub(super) fn can_part_on(self, key: &str, nodes: &Nodes) -> bool {
+        match nodes.coverage(key).state() {
+            KeyState::Works => true,
+            KeyState::Uniform => self.growth(nodes).brings_domains_of(key),
+            KeyState::Partial | KeyState::Missing => false,
+        }
+    }
+
     /// The first key that works, of those that can take the place of `key`.
     pub(super) fn stand_in(self, key: &str, nodes: &Nodes) -> &'a str {
+        self.alternatives(key).find(|candidate| nodes.coverage(candidate).works()).unwrap_or(HOSTNAME)
+    }
+
+    /// The stand-in for a rule that lets replicas share a domain. `None` where that could only be hostname, on which
+    /// Karpenter would buy a node for each replica.
+    pub(super) fn thrifty_stand_in(self, key: &str, nodes: &Nodes) -> Option<&'a str> {
+        let found = self.alternatives(key).find(|candidate| self.can_part_on(candidate, nodes)).unwrap_or(HOSTNAME);
+        let is_narrowed_to_nodes = found == HOSTNAME && Level::of(key) != Some(Level::Host);
+        (!is_narrowed_to_nodes || self.growth(nodes) != Growth::Karpenter).then_some(found)
+    }
+
+    /// The keys that can take the place of `key`, the most like it first.
+    fn alternatives(self, key: &str) -> impl Iterator<Item = &'a str> {
         let level = Level::of(key);
         let spellings = level.into_iter().flat_map(Level::spellings);
-        let zones = ZONES.iter().filter(|_| level == Some(Level::Region));
+        let zones = ZONES.iter().filter(move |_| level == Some(Level::Region));
         let is_wide = matches!(level, Some(Level::Zone | Level::Region));
-        let narrower = self.settings.fallbacks().skip_while(|fallback| !is_wide && *fallback != key);
-        let mut candidates = spellings.chain(zones).map(|candidate| -> &'a str { candidate }).chain(narrower);
-        candidates.find(|candidate| *candidate != key && nodes.coverage(candidate).works()).unwrap_or(HOSTNAME)
+        let narrower = self.settings.fallbacks().skip_while(move |fallback| !is_wide && *fallback != key);
+        let candidates = spellings.chain(zones).map(|candidate| -> &'a str { candidate }).chain(narrower);
+        candidates.filter(move |candidate| *candidate != key)
     }
 }

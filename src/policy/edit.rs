@@ -13,6 +13,7 @@ pub enum Edit {
     AddRequiredAntiAffinity(PodTerm),
     AddPreferredAntiAffinity(WeightedTerm),
     MergeNodeTerms { old: Vec<NodeTerm>, new: Vec<NodeTerm> },
+    AddPreferredNodeTerm(NodeTerm),
     AddNodeSelector { key: String, value: String },
 }
 
@@ -31,7 +32,7 @@ impl Edit {
         match self {
             Self::AddConstraint(new) => !new.is_hard(),
             Self::ReplaceConstraint { new, .. } => !new.is_hard(),
-            Self::RemoveConstraint { .. } | Self::AddPreferredAntiAffinity(_) => true,
+            Self::RemoveConstraint { .. } | Self::AddPreferredAntiAffinity(_) | Self::AddPreferredNodeTerm(_) => true,
             Self::AddRequiredAntiAffinity(_) | Self::MergeNodeTerms { .. } | Self::AddNodeSelector { .. } => false,
         }
     }
@@ -42,7 +43,10 @@ impl Edit {
             Self::ReplaceConstraint { new, .. } => new.topology_key == key,
             Self::AddRequiredAntiAffinity(new) => new.topology_key == key,
             Self::AddPreferredAntiAffinity(new) => new.pod_affinity_term.topology_key == key,
-            Self::RemoveConstraint { .. } | Self::MergeNodeTerms { .. } | Self::AddNodeSelector { .. } => false,
+            Self::RemoveConstraint { .. }
+            | Self::MergeNodeTerms { .. }
+            | Self::AddPreferredNodeTerm(_)
+            | Self::AddNodeSelector { .. } => false,
         }
     }
 
@@ -60,6 +64,7 @@ impl Edit {
             Self::MergeNodeTerms { new, .. } => {
                 placement.affinity.nodes.required = Some(NodeTerms { terms: new.clone() });
             }
+            Self::AddPreferredNodeTerm(new) => placement.affinity.nodes.preferred.push(new.as_preference()),
             Self::AddNodeSelector { key, value } => drop(placement.node_selector.insert(key.clone(), value.clone())),
         }
     }
@@ -70,12 +75,17 @@ impl Edit {
 pub struct Fix {
     pub edits: Vec<Edit>,
     pub summary: String,
-    /// Whether it adds a hard rule that rescue has to watch.
+    /// Whether it can keep the pod unscheduled, so that rescue has to watch it.
     pub is_hard: bool,
 }
 
 impl Fix {
     pub fn new(summary: impl Into<String>, edits: impl IntoIterator<Item = Edit>) -> Self {
         Self { edits: edits.into_iter().collect(), summary: summary.into(), is_hard: false }
+    }
+
+    /// One that can keep the pod unscheduled.
+    pub fn hard(summary: impl Into<String>, edit: Edit) -> Self {
+        Self { is_hard: true, ..Self::new(summary, [edit]) }
     }
 }

@@ -11,11 +11,14 @@ mod case;
 mod edit;
 mod facts;
 mod finding;
+mod growth;
 mod obstacle;
 mod plan;
 mod remedy;
+pub mod rescue;
 mod rules;
 mod settings;
+mod skew;
 
 pub use self::case::Case;
 pub use self::edit::Edit;

@@ -2,7 +2,7 @@
 
 use super::rules::dead_spread;
 use super::settings::RemedyStyle;
-use super::{Action, Case, Need, Rule};
+use super::{Action, Case, Need, Rule, skew};
 use crate::topology::{KeyState, Nodes};
 use crate::workload::{Constraint, Placement, Strength};
 
@@ -24,10 +24,8 @@ pub(super) fn to_hard_remedy(
         "the policy's remedy is soft"
     } else if !wanted.selects(&workload.labels) {
         "the rule is about other pods"
-    } else if !workload.owner.as_ref().is_some_and(|owner| case.settings.recreates(owner)) {
-        "no owner is known to replace the pod"
-    } else if case.facts.replaces_rescued {
-        "it replaces a rescued pod"
+    } else if let Some(reason) = case.beyond_rescue() {
+        reason
     } else if placement.constraint(key, Strength::Hard).is_some_and(|taken| Some(taken) != dead) {
         "that key has a hard constraint already"
     } else if coverage.domains < 2 {
@@ -38,7 +36,7 @@ pub(super) fn to_hard_remedy(
         "its own pod affinity rules close nodes"
     } else if case.is_replicated() && case.controller()?.is_none() {
         "its owner could not be read"
-    } else if could_jam(case, &open, placement, wanted, dead)? {
+    } else if could_jam(case, &open, placement, &skew::fitted(case, &open, wanted.clone())?, dead)? {
         "it could block the pod's other hard rules"
     } else {
         return held_by_volumes(case, &open, key);

@@ -14,7 +14,7 @@ pub struct Plan {
     pub edits: Vec<Edit>,
     /// The placement with the edits made.
     pub placement: Placement,
-    /// Whether an edit adds a hard rule that rescue has to watch.
+    /// Whether an edit can keep the pod unscheduled, so that rescue has to watch it.
     pub is_hard: bool,
     /// Why some or all of the rules did not look.
     pub left_alone: Option<&'static str>,
@@ -63,7 +63,7 @@ pub fn exemption(case: Case) -> Option<&'static str> {
         Some("it names its node, and skips the scheduler")
     } else if workload.kind == Kind::Pod && workload.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") {
         Some("it is a DaemonSet's pod, whose node is chosen from the template")
-    } else if !matches!(workload.scheduler_name.as_str(), "" | "default-scheduler") {
+    } else if !case.settings.is_kube_scheduler(&workload.scheduler_name) {
         Some("another scheduler places it")
     } else if workload.owner.as_ref().is_some_and(|owner| case.settings.skips(owner)) {
         Some("the policy's owners.skip lists its owner")

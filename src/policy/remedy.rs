@@ -1,17 +1,18 @@
 //! The rules that are added in place of one that cannot work.
 
 use super::edit::{Edit, Fix};
+use super::growth::Growth;
 use super::settings::RemedyStyle;
-use super::{Case, Need, Plan, obstacle};
+use super::{Case, Need, Plan, obstacle, skew};
 use crate::topology::keys::{HOSTNAME, ZONE};
 use crate::topology::{KeyState, Nodes};
 use crate::workload::{
-    Constraint, Demand, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength, WeightedTerm,
+    Constraint, Demand, FULL_WEIGHT, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength,
+    WeightedTerm,
 };
 
 /// The skew of the scheduler's own default constraint on zones.
 const DEFAULT_ZONE_SKEW: u32 = 5;
-const FULL_WEIGHT: i32 = 100;
 
 /// A fix being put together.
 pub(super) struct Remedy<'a> {
@@ -78,7 +79,8 @@ impl<'a> Remedy<'a> {
             self.harden(soft, dead)?;
         }
         // This one counts every revision, and steers pods that the other leaves a choice.
-        if self.has_room_for_soft(HOSTNAME, None) && (key == HOSTNAME || !self.nodes.any_from_karpenter()) {
+        let would_buy_nodes = key != HOSTNAME && self.case.growth(self.nodes) == Growth::Karpenter;
+        if self.has_room_for_soft(HOSTNAME, None) && !would_buy_nodes {
             self.edit(Edit::AddConstraint(Constraint::soft(HOSTNAME, selector.clone())));
         }
         if !had_constraints {
@@ -89,23 +91,23 @@ impl<'a> Remedy<'a> {
 
     fn harden(&mut self, soft: Constraint, dead: Option<&Constraint>) -> Result<(), Need> {
         let workload = self.case.workload;
-        let mut hard =
-            Constraint { when_unsatisfiable: Strength::Hard, node_taints_policy: Some(Inclusion::Honor), ..soft };
-        match (workload.owner_kind(), self.case.replicas()?) {
-            // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
-            (Some(Kind::ReplicaSet), Some(2..)) => {
-                hard.label_selector = hard.label_selector.map(|own| own.pinned_to(&REVISION_LABELS, &workload.labels));
-            }
-            // A drained node then stays a domain, so its member waits for it instead of doubling up for good.
-            (Some(Kind::StatefulSet), Some(replicas @ 2..)) => {
-                let open = obstacle::open_nodes(self.case, self.nodes, &self.placement);
-                hard.min_domains = u32::try_from(replicas.min(open.coverage(&hard.topology_key).domains)).ok();
-            }
-            _ => {}
+        let open = obstacle::open_nodes(self.case, self.nodes, &self.placement);
+        let mut hard = skew::fitted(self.case, &open, soft.clone())?;
+        (hard.when_unsatisfiable, hard.node_taints_policy) = (Strength::Hard, Some(Inclusion::Honor));
+        // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
+        if workload.owner_kind() == Some(Kind::ReplicaSet) && self.case.replicas()? > Some(1) {
+            hard.label_selector = hard.label_selector.map(|own| own.pinned_to(&REVISION_LABELS, &workload.labels));
         }
+        let is_loosened = hard.max_skew > soft.max_skew;
         self.fix.summary = format!("hard spread over {}", hard.topology_key);
+        if is_loosened {
+            self.fix.summary = format!("{}, with a skew of {}", self.fix.summary, hard.max_skew);
+        }
         self.fix.is_hard = true;
         self.put(hard, dead);
+        if is_loosened && self.has_room_for_soft(&soft.topology_key, None) {
+            self.edit(Edit::AddConstraint(soft));
+        }
         Ok(())
     }
 

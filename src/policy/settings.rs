@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Rule;
 use crate::document::{Remark, Source};
@@ -15,6 +16,14 @@ use crate::workload::{Invalid, Kind, Owner, is_dns_name, is_label_key, parse};
 /// Operators that are known to replace a pod of theirs that is removed.
 const RECREATING_OPERATORS: [(&str, &str); 2] =
     [("StrimziPodSet", "core.strimzi.io"), ("Cluster", "postgresql.cnpg.io")];
+/// Operators that compare live pods with their own spec, and would replace a patched pod for ever.
+const COMPARING_OPERATORS: [(&str, &str); 3] = [
+    ("KafkaCluster", "kafka.banzaicloud.io"),
+    ("NifiCluster", "nifi.konpyutaika.com"),
+    ("VitessShard", "planetscale.com"),
+];
+/// GKE gives the last to pods that name no scheduler.
+const KUBE_SCHEDULER_NAMES: [&str; 3] = ["", "default-scheduler", "gke.io/optimize-utilization-scheduler"];
 
 /// A spreadguard policy. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -27,6 +36,8 @@ pub struct Settings {
     pub rules: BTreeMap<Rule, Action>,
     pub owners: Owners,
     pub rescue: Rescue,
+    /// More scheduler names that mean kube-scheduler, such as its profiles. Other schedulers' pods are left alone.
+    pub schedulers: Vec<SchedulerName>,
 }
 
 /// How a required rule that cannot work is repaired.
@@ -51,10 +62,22 @@ pub enum Action {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping with `fallbacks`")]
+#[serde(default, deny_unknown_fields, expecting = "a mapping with `fallbacks` or `elastic`")]
 pub struct TopologySettings {
     /// Node labels for the site's own failure domains, widest first. They are tried before hostname.
     pub fallbacks: Vec<LabelKey>,
+    /// Whether a Pending pod can bring a node. `auto` goes by Karpenter's and the clouds' node pool labels.
+    #[schemars(extend("enum" = ["auto", true, false, "true", "false"]), with = "Value")]
+    pub elastic: Elastic,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Elastic {
+    #[default]
+    Auto,
+    Yes,
+    No,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -67,11 +90,18 @@ pub struct Owners {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping with `after`")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with `after` or `whenFull`")]
 pub struct Rescue {
-    /// How long a hard remedy may keep a pod unscheduled, such as 5m or 90s, or `never`.
+    /// The longest that a fix may keep a pod unscheduled, such as 5m or 90s. `never` switches rescue off.
     pub after: Patience,
+    /// How long a pod waits where waiting cannot help, as beside a full node. `after` stays the upper bound.
+    pub when_full: Patience,
 }
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub struct SchedulerName(String);
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -94,14 +124,14 @@ pub struct Patience(pub Option<Duration>);
 
 impl Default for Owners {
     fn default() -> Self {
-        let koperator = OwnerKind { kind: "KafkaCluster".into(), group: "kafka.banzaicloud.io".into() };
-        Self { recreating: Vec::new(), skip: vec![koperator] }
+        let skip = COMPARING_OPERATORS.map(|(kind, group)| OwnerKind { kind: kind.into(), group: group.into() });
+        Self { recreating: Vec::new(), skip: skip.to_vec() }
     }
 }
 
 impl Default for Rescue {
     fn default() -> Self {
-        Self { after: Patience(Some(Duration::from_mins(5))) }
+        Self { after: Patience(Some(Duration::from_mins(5))), when_full: Patience(Some(Duration::from_secs(3))) }
     }
 }
 
@@ -143,6 +173,10 @@ impl Settings {
         matches!(Kind::of(owner), Some(Kind::ReplicaSet | Kind::StatefulSet))
             || RECREATING_OPERATORS.contains(&(owner.kind.as_str(), owner.group()))
             || self.owners.recreating.iter().any(|listed| listed.names(owner))
+    }
+
+    pub fn is_kube_scheduler(&self, name: &str) -> bool {
+        KUBE_SCHEDULER_NAMES.contains(&name) || self.schedulers.iter().any(|listed| listed.0 == name)
     }
 
     pub fn skips(&self, owner: &Owner) -> bool {
@@ -191,6 +225,32 @@ impl TryFrom<String> for LabelKey {
 
     fn try_from(key: String) -> Result<Self, String> {
         if is_label_key(&key) { Ok(Self(key)) } else { Err(format!("`{key}` is not a valid label key")) }
+    }
+}
+
+impl TryFrom<String> for SchedulerName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c == ',') {
+            Err(format!("`{name}` is not one scheduler's name"))
+        } else {
+            Ok(Self(name))
+        }
+    }
+}
+
+impl TryFrom<Value> for Elastic {
+    type Error = String;
+
+    /// Helm's `--set-string`, and some templates, quote every value.
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.as_str().map_or_else(|| value.to_string(), str::to_owned).as_str() {
+            "auto" => Ok(Self::Auto),
+            "true" => Ok(Self::Yes),
+            "false" => Ok(Self::No),
+            other => Err(format!("`{other}` is none of `auto`, `true` and `false`")),
+        }
     }
 }
 

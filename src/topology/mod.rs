@@ -1,28 +1,37 @@
 //! An immutable index of the nodes: which of them a pod can use, and how a key is spread over those.
 
+mod filters;
 pub mod keys;
 mod members;
 mod node;
 mod nodes;
 mod store;
+mod taint;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use self::filters::Neighbour;
 use self::members::Members;
 pub use self::members::NodeSet;
-use self::node::{Label, Taint};
+use self::node::Label;
 pub use self::node::{Node, NodeObject};
 pub use self::nodes::{Coverage, KeyState, Nodes};
 pub use self::store::NodeStore;
+use self::taint::{Cause, Taint};
 
 #[derive(Debug, Default)]
 pub struct Topology {
     /// Sorted by name.
     nodes: Vec<Arc<Node>>,
     columns: HashMap<Box<str>, Column>,
-    taints: Vec<(Taint, Members)>,
+    /// The taints that make a node unusable.
+    lasting_taints: Vec<(Taint, Members)>,
+    /// Those that only keep pods off it for now.
+    passing_taints: Vec<(Taint, Members)>,
+    cordoned: NodeSet,
+    joining_or_leaving: NodeSet,
     virtual_nodes: NodeSet,
 }
 
@@ -44,15 +53,22 @@ impl Topology {
         let total = nodes.len();
         // Equal labels are one allocation, so an address is a cheap stand-in for two strings.
         let mut by_label: HashMap<*const Label, Domain> = HashMap::default();
-        let mut by_taint: HashMap<&Taint, Vec<usize>> = HashMap::default();
-        let mut virtual_nodes = NodeSet::with_capacity(total);
+        let [mut lasting, mut passing]: [HashMap<&Taint, Vec<usize>>; 2] = Default::default();
+        let [mut cordoned, mut joining_or_leaving, mut virtual_nodes] = [total; 3].map(NodeSet::with_capacity);
         for (position, node) in nodes.iter().enumerate() {
             for label in &node.labels {
                 by_label.entry(Arc::as_ptr(label)).or_insert_with(|| (label, Vec::with_capacity(1))).1.push(position);
             }
             for taint in &node.taints {
-                by_taint.entry(taint).or_default().push(position);
+                let cause = taint.cause();
+                // A joining node may have yet to be given its zone. Counting it would make a healthy key look partial.
+                let is_unusable = cause == Cause::Lasting || (cause == Cause::Joining && !node.has_zone());
+                if is_unusable { &mut lasting } else { &mut passing }.entry(taint).or_default().push(position);
+                if matches!(cause, Cause::Joining | Cause::Leaving) {
+                    joining_or_leaving.insert(position);
+                }
             }
+            cordoned.set(position, node.is_cordoned);
             virtual_nodes.set(position, node.is_virtual());
         }
         let mut by_key: HashMap<&str, Vec<Domain>> = HashMap::default();
@@ -60,8 +76,9 @@ impl Topology {
             by_key.entry(&label.key).or_default().push((label, positions));
         }
         let columns = by_key.into_iter().map(|(key, domains)| (key.into(), Column::new(domains, total))).collect();
-        let taints = by_taint.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect();
-        Self { nodes, columns, taints, virtual_nodes }
+        let [lasting_taints, passing_taints] = [lasting, passing]
+            .map(|taints| taints.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect());
+        Self { nodes, columns, lasting_taints, passing_taints, cordoned, joining_or_leaving, virtual_nodes }
     }
 
     pub fn len(&self) -> usize {

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use super::keys::HOSTNAME;
+use super::members::Members;
+use super::taint::Taint;
 use super::{Node, NodeSet, Topology};
 use crate::workload::{Clause, Constraint, Inclusion, Labels, NodeTerm, Operator, Placement, Toleration, validate};
 
@@ -68,6 +70,17 @@ impl<'a> Nodes<'a> {
     }
 
     #[must_use]
+    pub fn or(mut self, other: &Self) -> Self {
+        self.set.union_with(&other.set);
+        self
+    }
+
+    /// The empty set of the same cluster.
+    pub fn none(&self) -> Self {
+        self.topology.none()
+    }
+
+    #[must_use]
     pub fn without(mut self, other: &Self) -> Self {
         self.set.difference_with(&other.set);
         self
@@ -127,23 +140,45 @@ impl<'a> Nodes<'a> {
         matched
     }
 
+    /// Without the nodes whose lasting taints keep the pod off.
     #[must_use]
-    pub fn tolerated(mut self, tolerations: &[Toleration]) -> Self {
-        for (taint, members) in &self.topology.taints {
-            if !tolerations.iter().any(|toleration| taint.is_tolerated_by(toleration)) {
-                members.remove_from(&mut self.set);
-            }
+    pub fn tolerated(self, tolerations: &[Toleration]) -> Self {
+        let taints = &self.topology.lasting_taints;
+        self.without_repelling(taints, tolerations)
+    }
+
+    /// Without the nodes on which any taint, lasting or passing, keeps the pod off.
+    #[must_use]
+    pub(super) fn tolerated_now(self, tolerations: &[Toleration]) -> Self {
+        let taints = &self.topology.passing_taints;
+        self.tolerated(tolerations).without_repelling(taints, tolerations)
+    }
+
+    /// The nodes that are not away: no taint or cordon keeps the pod off them now.
+    #[must_use]
+    pub fn present(mut self, tolerations: &[Toleration]) -> Self {
+        if Taint::cordon().repels(tolerations) {
+            self.set.difference_with(&self.topology.cordoned);
         }
+        self.tolerated_now(tolerations)
+    }
+
+    /// Without the nodes that are joining or leaving the cluster.
+    #[must_use]
+    pub fn settled(mut self) -> Self {
+        self.set.difference_with(&self.topology.joining_or_leaving);
         self
     }
 
-    /// Without the nodes that are still being set up.
     #[must_use]
-    pub fn joined(mut self) -> Self {
-        for (_, members) in self.topology.taints.iter().filter(|(taint, _)| taint.marks_a_joining_node()) {
-            members.remove_from(&mut self.set);
-        }
+    pub(super) fn keeping(mut self, keep: impl Fn(&Node) -> bool) -> Self {
+        let dropped: Vec<usize> = self.set.ones().filter(|position| !keep(&self.topology.nodes[*position])).collect();
+        dropped.into_iter().for_each(|position| self.set.remove(position));
         self
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.topology.position(name).is_some_and(|position| self.set.contains(position))
     }
 
     pub fn are_all_virtual(&self) -> bool {
@@ -152,11 +187,6 @@ impl<'a> Nodes<'a> {
 
     pub fn any_has(&self, key: &str) -> bool {
         self.topology.columns.get(key).is_some_and(|column| column.labelled.meets(&self.set))
-    }
-
-    /// Karpenter takes soft rules as hard, and buys a node to meet a rule on hostname.
-    pub fn any_from_karpenter(&self) -> bool {
-        self.any_has("karpenter.sh/nodepool") || self.any_has("karpenter.sh/provisioner-name")
     }
 
     /// Whether each node that has `key` is a domain of its own.
@@ -181,6 +211,12 @@ impl<'a> Nodes<'a> {
             (labelled, if column.is_unique || labelled == 0 { labelled } else { occupied() })
         });
         Coverage { key, nodes: self.len(), labelled, domains }
+    }
+
+    fn without_repelling(mut self, taints: &[(Taint, Members)], tolerations: &[Toleration]) -> Self {
+        let repelling = taints.iter().filter(|(taint, _)| taint.repels(tolerations));
+        repelling.for_each(|(_, members)| members.remove_from(&mut self.set));
+        self
     }
 
     fn filtered(self, operator: Operator, named: &Self) -> Self {

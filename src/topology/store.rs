@@ -6,7 +6,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::Topology;
-use super::node::{Label, Node, NodeObject, Taint};
+use super::node::{Label, Node, NodeObject};
+use super::taint::Effect;
 
 #[derive(Debug, Default)]
 pub struct NodeStore {
@@ -21,7 +22,8 @@ impl NodeStore {
         let node = Node {
             name: object.metadata.name.into(),
             labels: labels.map(|(key, value)| self.share(Label { key: key.into(), value: value.into() })).collect(),
-            taints: object.spec.taints.into_iter().filter(Taint::closes_the_node).collect(),
+            taints: object.spec.taints.into_iter().filter(|taint| taint.effect != Effect::PreferNoSchedule).collect(),
+            is_cordoned: object.spec.unschedulable,
         };
         let changed = self.nodes.get(&node.name).is_none_or(|known| **known != node);
         if changed {

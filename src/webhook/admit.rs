@@ -70,14 +70,14 @@ async fn admit(state: &State, request: &Request<'_>) -> Result<Reply, Invalid> {
         return Ok(Reply::unchanged("stale", &request.uid, Some("the view of the nodes is out of date")));
     }
     let deadline = Instant::now() + LOOKUP_TIME;
-    let namespace = namespace(state, request.namespace, deadline).await;
+    let workload = Rc::new(Workload::read(kind, object, request.namespace)?);
+    let namespace = namespace(state, &workload, deadline).await;
     let Some(mode) = &namespace.mode else { return Ok(Reply::unchanged("ignored", &request.uid, None)) };
 
-    let workload = Rc::new(Workload::read(kind, object, request.namespace)?);
     let (topology, settings) = (state.view.topology.load_full(), state.settings.load_full());
     let facts = Facts {
         namespace_selector: namespace.node_selector.clone(),
-        replaces_rescued: state.rescue.softens(&workload),
+        replaces_rescued: state.softened.includes(&workload),
         ..Facts::default()
     };
     let decide = |facts: &Facts| {
@@ -112,10 +112,10 @@ async fn admit(state: &State, request: &Request<'_>) -> Result<Reply, Invalid> {
 }
 
 /// The watch may lag behind a label set a moment ago, so only `enforce` is taken from it unchecked.
-async fn namespace(state: &State, name: &str, deadline: Instant) -> Arc<Namespace> {
-    match state.view.namespace(name) {
+async fn namespace(state: &State, workload: &Workload, deadline: Instant) -> Arc<Namespace> {
+    match state.view.namespace(&workload.namespace) {
         Some(known) if known.enforces() => known,
-        known => state.lookups.namespace(name, deadline).await.map(Arc::new).or(known).unwrap_or_default(),
+        known => state.lookups.namespace(workload.into(), deadline).await.map(Arc::new).or(known).unwrap_or_default(),
     }
 }
 

@@ -23,7 +23,7 @@ use std::sync::atomic::AtomicBool;
 use arc_swap::ArcSwap;
 
 pub use self::serve::{Options, Tls, serve};
-use crate::cluster::{Events, Lookups, Rescue, View};
+use crate::cluster::{Events, Lookups, Softened, View};
 use crate::metrics::Metrics;
 use crate::policy::Settings;
 
@@ -32,7 +32,7 @@ struct State {
     view: View,
     settings: ArcSwap<Settings>,
     lookups: Lookups,
-    rescue: Rescue,
+    softened: Softened,
     events: Events,
     metrics: Arc<Metrics>,
     certificate: Arc<tls::Certificate>,

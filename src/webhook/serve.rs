@@ -19,7 +19,7 @@ use super::reload::Files;
 use super::tls::{self, Certificate};
 use super::{State, routes};
 use crate::cluster::certificates::SelfIssued;
-use crate::cluster::{Api, Events, Lookups, Rescue, Rescuer, View};
+use crate::cluster::{Api, Events, Lookups, Rescue, Softened, View};
 use crate::metrics::Metrics;
 use crate::policy::Settings;
 
@@ -61,7 +61,7 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
         view: View::new(options.max_cache_age),
         settings: ArcSwap::from_pointee(settings),
         lookups: Lookups::new(api.clone(), metrics.clone()),
-        rescue: Rescue::new(),
+        softened: Softened::new(),
         events,
         metrics: metrics.clone(),
         certificate: certificate.clone(),
@@ -80,12 +80,12 @@ pub async fn serve(options: Options, api: Api) -> Result<()> {
         certificate.set(identity, &metrics);
         files
     });
-    let rescuer =
-        Rescuer { api: &api, view: &state.view, settings: &state.settings, events: &state.events, metrics: &metrics };
+    let State { view, settings, lookups, softened, events, .. } = &**state;
+    let rescue = Rescue { api: &api, view, settings, lookups, softened, events, metrics: &metrics };
     let background = async {
         tokio::join!(
             state.view.run(&api),
-            state.rescue.run(rescuer),
+            rescue.run(),
             state.events.write_all(notices, &api, &state.lookups),
             policy_file.on_change(|| reload_policy(&options, &state)),
             keep_certificate(&options.tls, certificate_files, &certificate, &api, &metrics),

@@ -19,8 +19,8 @@ pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, Namespace, NamespaceSelector};
 pub use self::object::{Metadata, Object, Owner, Toleration};
 pub use self::placement::{
-    Affinity, Constraint, Demand, Inclusion, NodeTerm, NodeTerms, Placement, PodAffinity, PodTerm, Strength,
-    WeightedTerm,
+    Affinity, Constraint, Demand, FULL_WEIGHT, Inclusion, NodeAffinity, NodeTerm, NodeTerms, Placement, PodAffinity,
+    PodTerm, Strength, WeightedTerm,
 };
 pub use self::read::{Invalid, parse};
 pub use self::selector::{Clause, Operator, Requirement, Selector};
@@ -57,6 +57,8 @@ pub struct Workload {
     pub claims: Vec<String>,
     pub node_name: String,
     pub scheduler_name: String,
+    /// Whether the scheduler would evict ordinary pods to make room for it.
+    pub can_preempt: bool,
 }
 
 impl Workload {
@@ -97,6 +99,7 @@ impl Workload {
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             node_name: spec.node_name.clone(),
             scheduler_name: spec.scheduler_name.clone(),
+            can_preempt: spec.can_preempt(),
         })
     }
 

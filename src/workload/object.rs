@@ -75,6 +75,11 @@ pub struct Spec<'a> {
     pub node_name: String,
     #[serde(deserialize_with = "or_default")]
     pub scheduler_name: String,
+    pub priority: Option<i32>,
+    #[serde(deserialize_with = "or_default")]
+    pub priority_class_name: String,
+    #[serde(deserialize_with = "or_default")]
+    pub preemption_policy: String,
 
     #[serde(borrow)]
     pub template: Option<&'a RawValue>,
@@ -90,6 +95,14 @@ pub struct Spec<'a> {
     pub ordinals: Option<Ordinals>,
     #[serde(deserialize_with = "list")]
     pub volume_claim_templates: Vec<ClaimTemplate>,
+}
+
+impl Spec<'_> {
+    /// The API server gives a pod its class's priority before webhooks see it. A template has only the name.
+    pub fn can_preempt(&self) -> bool {
+        self.preemption_policy != "Never"
+            && self.priority.map_or(!self.priority_class_name.is_empty(), |value| value > 0)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]

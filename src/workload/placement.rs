@@ -8,6 +8,9 @@ use super::read::{Invalid, list, or_default};
 use super::selector::{Operator, Requirement, Selector, Unknown};
 use crate::limits::{NODE_TERMS, POD_RULES};
 
+/// The most that a preference can weigh.
+pub const FULL_WEIGHT: i32 = 100;
+
 /// Serializes as a pod spec with nothing else in it.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -97,6 +100,12 @@ pub struct NodeTerm {
 impl NodeTerm {
     pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
         self.match_expressions.iter().chain(&self.match_fields)
+    }
+
+    /// This term as an entry of a preferred node affinity, at full weight.
+    pub fn as_preference(&self) -> Unknown {
+        let preference = serde_json::to_value(self).unwrap_or_default();
+        Unknown::from_iter([("weight".to_owned(), FULL_WEIGHT.into()), ("preference".to_owned(), preference)])
     }
 
     /// An empty term matches no node.

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Webhook, eventually, eventually_equal, path_of, project_file, read_yaml};
-use crate::support::{HOSTNAME, NAMESPACE, REQUIRED, ZONE, node_terms, soft, spread, with, workload};
+use crate::support::{APPLIED, HOSTNAME, NAMESPACE, REQUIRED, ZONE, node_terms, soft, spread, with, workload};
 use crate::{binary, guard, one_per_zone};
 
 fn run(kubeconfig: &Path, words: &str) -> (i32, String, String) {
@@ -181,6 +181,40 @@ fn reports_a_merge_that_the_nodes_no_longer_justify() {
         written["spec"]["template"]["spec"]["affinity"]
     );
     assert_eq!(audit(&cluster).0, 0);
+}
+
+#[test]
+fn its_cure_restores_a_deliberate_or_that_the_first_release_merged() {
+    let terms = |text: &str| node_terms(text)["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].clone();
+    // Today the first is left as it is, and of the second only the operating system is merged.
+    for (written, merged) in [
+        ("edge NotIn true | control Exists", "control Exists & edge NotIn true"),
+        (
+            "edge NotIn true | control Exists | kubernetes.io/os In linux",
+            "control Exists & edge NotIn true & kubernetes.io/os In linux",
+        ),
+    ] {
+        let cluster = Cluster::start();
+        cluster.add_node(&json!({"metadata": {"name": "control", "labels": {"control": ""}}}), 64);
+        cluster.add_node(&json!({"metadata": {"name": "edge", "labels": {"edge": "true"}}}), 64);
+        cluster.add_workers(2);
+        cluster.add_namespace(NAMESPACE, Some("enforce"));
+        let finding = json!({"rule": "split-terms", "problem": "nodeSelectorTerms are ORed", "evidence": "", "fix": "AND the terms"});
+        let record = json!({"version": 1, "findings": [finding], "hard": false, "edits": [{"mergeNodeTerms": {"old": terms(written), "new": terms(merged)}}]});
+        cluster.create(&with(
+            workload("DaemonSet", 0, &node_terms(merged)),
+            &json!({"metadata": {"annotations": {APPLIED: record.to_string()}}}),
+        ));
+        cluster.expect_per_node(NAMESPACE, "", &[1]);
+        let _webhook = Webhook::start(binary(), &cluster, &[]);
+
+        let (code, workloads) = audit(&cluster);
+        let message = workloads[0]["findings"][0]["message"].as_str().unwrap();
+        assert!(code == 1 && message.contains("merged they admit 1 usable nodes, and restored 3"), "{message}");
+        follow(&cluster, &workloads[0]);
+        cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+        assert!(!audit(&cluster).1.to_string().contains("today would not be"));
+    }
 }
 
 #[test]

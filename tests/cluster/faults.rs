@@ -131,5 +131,20 @@ fn answers_while_the_api_server_hangs() {
     cluster.api_server().signal("STOP");
     let admitted = ask(&webhook, &support::pod("apps/v1 StatefulSet", &apart(&[term(ZONE)])));
     assert_eq!(annotation(&admitted.object, APPLIED)["hard"], false);
-    assert!(webhook.process.log().contains("look-up timed out"));
+    let log = webhook.process.log();
+    assert!(log.contains(r#"look-up timed out namespace="shop" kind="StatefulSet" name="api""#), "{log}");
+}
+
+#[test]
+fn one_pods_time_out_does_not_soften_the_rest_of_its_burst() {
+    let cluster = Cluster::api_only();
+    let webhook = guard(&cluster, &[]);
+    cluster.create(&support::workload("ReplicaSet", 3, &json!({})));
+    let pod = support::pod("apps/v1 ReplicaSet", &apart(&[term(ZONE)]));
+    let is_hard = || annotation(&ask(&webhook, &pod).object, APPLIED)["hard"] == true;
+    cluster.api_server().signal("STOP");
+    assert!(!is_hard());
+    cluster.api_server().signal("CONT");
+    cluster.get("/api/v1/nodes");
+    assert!(is_hard());
 }

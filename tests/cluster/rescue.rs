@@ -1,12 +1,12 @@
-//! What rescue must never do. `scenarios/data/rescue.yaml` has what it does.
+//! Whom rescue removes, and whom it must not. `scenarios/data/` has where the replacements land.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Webhook, eventually, path_of};
-use crate::support::{APPLIED, NAMESPACE, REMEDY, annotation, operators_pod, with};
-use crate::{binary, one_per_zone};
+use crate::harness::{Cluster, HIGH_PRIORITY, Webhook, eventually, eventually_equal, let_watches_catch_up, path_of};
+use crate::support::{APPLIED, HOSTNAME, NAMESPACE, REMEDY, ZONE, annotation, hard, operators_pod, pod, spread, with};
+use crate::{binary, guard, one_per_zone, our_events};
 
 const REMOVED: &str = r#"rescues_total{result="removed"}"#;
 
@@ -73,24 +73,115 @@ fn removes_only_a_marked_pod_that_spread_keeps_pending_and_that_will_come_back()
     assert_eq!(left, ["bound", "machine", "marked-by-hand", "orphan", "too-large", "unmarked"]);
 }
 
+/// The scheduler blames its author's constraint in the same words as the remedy.
 #[test]
-fn does_not_loop_when_the_replacement_is_pending_too() {
+fn leaves_a_pod_that_its_authors_own_constraint_holds_back_until_only_the_remedy_does() {
     let cluster = Cluster::start();
-    let webhook = lopsided(&cluster, "rescue: {after: 3s}");
-    // Its author's own constraint blocks it as well, and the scheduler blames both in the same words.
-    cluster.patch("/api/v1/nodes/big", &json!({"metadata": {"labels": {"rack": "1"}}}));
-    cluster.patch("/api/v1/nodes/full", &json!({"metadata": {"labels": {"rack": "2"}}}));
-    let template = with(needing("1"), &json!({"spec": {"topologySpreadConstraints": [crate::support::hard("rack")]}}));
-    std::thread::sleep(Duration::from_millis(400));
+    let webhook = lopsided(&cluster, "rescue: {after: 1s}");
+    let put_in_rack = |node: &str, rack: &str| {
+        cluster.patch(&format!("/api/v1/nodes/{node}"), &json!({"metadata": {"labels": {"rack": rack}}}));
+        let_watches_catch_up();
+    };
+    put_in_rack("big", "1");
+    put_in_rack("full", "2");
+    let template = with(needing("1"), &json!({"spec": spread(&[hard("rack")])}));
     cluster.create(&with(one_per_zone("Deployment"), &json!({"spec": {"replicas": 2, "template": template}})));
+    let held = the_waiting_pod(&cluster);
+    assert_eq!(held["metadata"]["labels"][REMEDY], "hard");
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!((webhook.metric(REMOVED), cluster.probe(&path_of(&held)).is_ok()), (0, true));
+    assert!(our_events(&cluster).iter().all(|event| event["reason"] != "PodRescued"));
 
+    put_in_rack("full", "1");
+    cluster.expect_per_node(NAMESPACE, "", &[2]);
+    let replacement = annotation(&cluster.pods(NAMESPACE, &format!("!{REMEDY}"))[0], APPLIED);
+    assert!(replacement["findings"][0]["fix"].as_str().unwrap().contains("it replaces a rescued pod"));
+}
+
+#[test]
+fn leaves_a_pod_that_its_authors_own_anti_affinity_holds_back() {
+    let cluster = Cluster::start();
+    let webhook = lopsided(&cluster, "rescue: {after: 1s}");
+    cluster.patch("/api/v1/nodes/big", &json!({"metadata": {"labels": {ZONE: "a"}}}));
+    let_watches_catch_up();
+    cluster.create(&with(one_per_zone("Deployment"), &json!({"spec": {"replicas": 2, "template": needing("1")}})));
+    assert_eq!(the_waiting_pod(&cluster)["metadata"]["labels"][REMEDY], "hard");
+    std::thread::sleep(Duration::from_secs(5));
+    assert_eq!(webhook.metric(REMOVED), 0);
+}
+
+fn the_waiting_pod(cluster: &Cluster) -> Value {
+    eventually("a pod that topology spread holds back", || {
+        let mut pods = cluster.pods(NAMESPACE, "").into_iter();
+        pods.find(|pod| pod["status"].to_string().contains("topology spread")).ok_or_else(String::new)
+    })
+}
+
+#[test]
+fn a_nominated_pod_waits_for_its_victim_but_not_for_ever() {
+    let cluster = Cluster::start();
+    cluster.add_classes("local");
+    cluster.add_node(&json!({"metadata": {"name": "busy"}}), 1);
+    let webhook = lopsided(&cluster, "rescue: {whenFull: 1s, after: 1h}");
+    let lingering =
+        json!({"metadata": {"namespace": "default", "finalizers": ["example.com/slow"]}, "spec": {"nodeName": "busy"}});
+    cluster.create(&with(with(pod("", &json!({})), &needing("1")), &lingering));
+    let template = with(needing("1"), &json!({"spec": {"priorityClassName": HIGH_PRIORITY}}));
+    cluster.create(&with(one_per_zone("Deployment"), &json!({"spec": {"replicas": 2, "template": template}})));
+    let nominated = the_waiting_pod(&cluster);
+    wait_until_unschedulable(&cluster, &nominated, "nominatedNodeName");
+    std::thread::sleep(Duration::from_secs(4));
+    assert_eq!(webhook.metric(REMOVED), 0);
+
+    cluster.write("policy.yaml", "rescue: {whenFull: 1s, after: 4s}");
+    cluster.expect_per_node(NAMESPACE, "", &[2]);
+}
+
+#[test]
+fn time_behind_a_scheduling_gate_is_no_part_of_the_wait() {
+    let cluster = Cluster::start();
+    let webhook = lopsided(&cluster, "rescue: {whenFull: 8s}");
+    let ordinary = with(operators_pod(), &needing("1"));
+    cluster.create(&ordinary);
+    let gated = cluster.create(&with(ordinary, &json!({"spec": {"schedulingGates": [{"name": "example.com/quota"}]}})));
+    std::thread::sleep(Duration::from_secs(8));
+    let ungated = std::time::Instant::now();
+    cluster.patch(&path_of(&gated), &json!({"spec": {"schedulingGates": null}}));
     webhook.expect_metric(REMOVED, 1);
-    let replacement =
-        eventually("the replacement", || cluster.pods(NAMESPACE, &format!("!{REMEDY}")).pop().ok_or_else(String::new));
-    assert!(
-        annotation(&replacement, APPLIED)["findings"][0]["fix"].as_str().unwrap().contains("it replaces a rescued pod")
-    );
-    wait_until_unschedulable(&cluster, &replacement, "topology spread");
-    std::thread::sleep(Duration::from_secs(7));
-    assert_eq!((webhook.metric(REMOVED), cluster.probe(&path_of(&replacement)).is_ok()), (1, true));
+    assert!(ungated.elapsed() >= Duration::from_secs(8), "removed early");
+}
+
+/// The drain that takes a member's node can restart the webhook too.
+#[test]
+fn a_member_goes_on_waiting_for_its_node_under_a_new_replica() {
+    let cluster = Cluster::start();
+    let _first = guard(&cluster, &[]);
+    cluster.create(&one_per_zone("StatefulSet"));
+    cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+    cluster.cordon("worker-0", true);
+    cluster.remove(&cluster.pods_on("worker-0")[0]);
+    let member = the_waiting_pod(&cluster);
+    let mut second = Webhook::with_files(binary(), &cluster, &[]);
+    second.wait_until_ready();
+    std::thread::sleep(Duration::from_secs(6));
+    assert_eq!(cluster.get(&path_of(&member))["metadata"]["uid"], member["metadata"]["uid"]);
+    cluster.cordon("worker-0", false);
+    cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+}
+
+/// Their remedy has a skew of 1 and a `minDomains` that today's would not.
+#[test]
+fn rescues_hundreds_of_pods_that_the_first_release_patched() {
+    let cluster = Cluster::start();
+    cluster.add_node(&json!({"metadata": {"name": "big"}}), 64);
+    cluster.add_node(&json!({"metadata": {"name": "full"}}), 0);
+    cluster.add_namespace(NAMESPACE, None);
+    let remedy = with(hard(HOSTNAME), &json!({"minDomains": 2, "nodeTaintsPolicy": "Honor"}));
+    let record = json!({"version": 1, "findings": [], "hard": true, "edits": [{"addConstraint": remedy}]});
+    let patched = json!({"metadata": {"labels": {REMEDY: "hard"}, "annotations": {APPLIED: record.to_string()}}, "spec": spread(&[remedy])});
+    (0..=300).for_each(|_| _ = cluster.create(&with(with(operators_pod(), &needing("1")), &patched)));
+
+    let webhook = Webhook::with_files(binary(), &cluster, &[]);
+    webhook.expect_metric(REMOVED, 300);
+    eventually_equal("the one that runs", &1, || cluster.pods(NAMESPACE, "").len());
 }

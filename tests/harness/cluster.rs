@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::{Client, Process, Trust, binaries, eventually, free_port, kubelet};
 
-const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,persistentvolume-binder";
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,persistentvolume-binder,disruption";
 
 #[derive(Default)]
 pub struct Setup {
@@ -179,8 +179,8 @@ impl Cluster {
         self.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}));
     }
 
-    /// Gives a node its status, and the labels that a kubelet would.
-    pub fn add_node(&self, node: &Value, cpu: u64) {
+    /// Gives a node its status, with any resources that it names, and the labels that a kubelet would.
+    pub fn add_node(&self, node: &Value, cpu: impl std::fmt::Display) {
         let mut node = node.clone();
         let name = node["metadata"]["name"].clone();
         for (key, value) in [("kubernetes.io/hostname", name), ("kubernetes.io/os", "linux".into())] {
@@ -188,7 +188,8 @@ impl Cluster {
                 node["metadata"]["labels"][key] = value;
             }
         }
-        let room = json!({"cpu": cpu.to_string(), "memory": "256Gi", "pods": "250"});
+        let mut room = json!({"cpu": cpu.to_string(), "memory": "256Gi", "pods": "250"});
+        room.as_object_mut().unwrap().extend(node["status"]["allocatable"].as_object().cloned().unwrap_or_default());
         node["status"] =
             json!({"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]});
         self.post("/api/v1/nodes", &node);

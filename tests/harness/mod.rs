@@ -11,6 +11,7 @@ mod client;
 mod cluster;
 mod connection;
 mod kubelet;
+mod operations;
 mod process;
 mod webhook;
 
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 pub use client::{Answer, Client, Trust};
 pub use cluster::{Cluster, Setup, items, path_of};
 pub use connection::Connection;
+pub use operations::{HIGH_PRIORITY, let_watches_catch_up, local_claim, local_volume};
 pub use process::{Process, free_port};
 use serde_json::Value;
 pub use webhook::{CONFIGURATIONS, Webhook, shipped_manifests};

@@ -42,10 +42,23 @@ fn leaves_alone_what_is_not_ours_to_place() {
         with(operators_pod(), &json!({"spec": {"nodeSelector": {"type": "virtual-kubelet"}}})),
         owned_by("apps/v1 DaemonSet"),
         owned_by("kafka.banzaicloud.io/v1beta1 KafkaCluster"),
+        owned_by("nifi.konpyutaika.com/v1 NifiCluster"),
+        owned_by("planetscale.com/v2 VitessShard"),
     ] {
         let admitted = admit(&sandbox(&["", "", "type=virtual-kubelet", "type=virtual-kubelet"]), &pod);
         assert!(admitted.patch.is_empty() && admitted.warnings.is_empty(), "{pod}: {admitted:?}");
     }
+}
+
+#[test]
+fn knows_kube_scheduler_under_other_names() {
+    let mut sandbox = sandbox(ZONELESS);
+    sandbox.set_policy("schedulers: [bin-packing]");
+    let is_patched =
+        ["bin-packing", "gke.io/optimize-utilization-scheduler", "default-scheduler", "volcano"].map(|name| {
+            !admit(&sandbox, &with(operators_pod(), &json!({"spec": {"schedulerName": name}}))).patch.is_empty()
+        });
+    assert_eq!(is_patched, [true, true, true, false]);
 }
 
 #[test]

@@ -72,8 +72,8 @@ fn without_empties(value: &Value) -> Value {
 fn the_rest(object: &Value) -> Value {
     let nodes = json!({REQUIRED: null});
     let spec = if object["kind"] == "Pod" {
-        let apart = json!({REQUIRED: null, support::PREFERRED: null});
-        json!({"affinity": {"nodeAffinity": nodes, "podAntiAffinity": apart}, "topologySpreadConstraints": null})
+        let both = json!({REQUIRED: null, support::PREFERRED: null});
+        json!({"affinity": {"nodeAffinity": both, "podAntiAffinity": both}, "topologySpreadConstraints": null})
     } else {
         json!({"template": {"spec": {"affinity": {"nodeAffinity": nodes}, "nodeSelector": null}}})
     };
@@ -112,11 +112,27 @@ proptest! {
     #[test]
     fn a_merge_never_widens_or_empties_the_usable_nodes(nodes in generate::nodes(1..7), spec in generate::node_rules(), is_forced: bool) {
         let annotations = json!({"spreadguard.io/merge-terms": is_forced.then_some("always")});
-        let pod = with(support::pod("", &spec), &json!({"metadata": {"annotations": annotations}}));
+        let pod = with(support::pod("apps/v1 ReplicaSet", &spec), &json!({"metadata": {"annotations": annotations}}));
         let merged = admit(&Sandbox::new(nodes.clone()), &pod).object;
         let (before, after) = (plainly_usable(&nodes, &spec), plainly_usable(&nodes, &merged["spec"]));
         prop_assert!(after.iter().all(|node| before.contains(node)));
         prop_assert_eq!(after.is_empty(), before.is_empty());
+    }
+
+    #[test]
+    fn whatever_can_keep_a_pod_down_is_marked_for_rescue(nodes in generate::nodes(1..7), spec in generate::spec(), is_job: bool) {
+        let pod = support::pod(if is_job { "batch/v1 Job" } else { "apps/v1 StatefulSet" }, &spec);
+        let admitted = admit(&setting(nodes, "", 3, "enforce"), &pod).object;
+        let can_block = |edit: &Value| {
+            let constraint = edit.get("addConstraint").unwrap_or(&edit["replaceConstraint"]["new"]);
+            // One that only gains a selector on a dead key is moved by the next edit.
+            constraint["whenUnsatisfiable"] == "DoNotSchedule" && list(&admitted["spec"]["topologySpreadConstraints"]).any(|one| one == constraint)
+                || edit.get("mergeNodeTerms").is_some()
+                || edit.get("addRequiredAntiAffinity").is_some()
+        };
+        let is_marked = admitted["metadata"]["labels"][REMEDY] == "hard";
+        prop_assert_eq!(list(&support::annotation(&admitted, APPLIED)["edits"]).any(can_block), is_marked);
+        prop_assert!(!(is_job && is_marked));
     }
 
     #[test]

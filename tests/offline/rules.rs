@@ -14,6 +14,7 @@ use crate::{ZONED, ZONELESS, admit, sandbox};
 const LEGACY: &str = "failure-domain.beta.kubernetes.io/zone";
 const REGION: &str = "topology.kubernetes.io/region";
 const KARPENTER: &[&str] = &["karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a"];
+const KARPENTER_ZONE: &[&str] = &["ZONE=a karpenter.sh/nodepool=a", "ZONE=a karpenter.sh/nodepool=a"];
 
 struct Case {
     name: &'static str,
@@ -112,6 +113,7 @@ fn describe(spec: &Value) -> String {
         ("apart", &affinity["podAntiAffinity"][REQUIRED]),
         ("rather apart", &affinity["podAntiAffinity"][PREFERRED]),
         ("node term", &affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]),
+        ("rather on", &affinity["nodeAffinity"][PREFERRED]),
         ("node selector", &selector),
     ];
     let lines = lists
@@ -132,7 +134,8 @@ fn dead_anti_affinity() {
         case("works", ZONED, &by_zone).of("StatefulSet", 3),
         case("missing key", ZONELESS, &by_zone),
         case("one replica counts every revision", ZONELESS, &by_zone).of("Deployment", 1),
-        case("a StatefulSet waits for its nodes", ZONELESS, &by_zone).of("StatefulSet", 5),
+        case("a StatefulSet waits for its nodes", ZONELESS, &by_zone).of("StatefulSet", 3),
+        case("not with more members than nodes", ZONELESS, &by_zone).of("StatefulSet", 5),
         case("partial key", &["ZONE=a", "ZONE=b", ""], &by_zone),
         case("preferred, on a uniform key", &["ZONE=a", "ZONE=a"], &rather_apart(&[term(ZONE)])),
         case("legacy spelling", ZONED, &apart(&[term(LEGACY)])),
@@ -190,6 +193,57 @@ fn reasons_for_the_soft_remedy() {
     ]));
 }
 
+/// The hard remedy's `maxSkew` and `minDomains`.
+#[test]
+fn the_remedy_is_no_tighter_than_matters() {
+    let (by_zone, high) = (apart(&[term(ZONE)]), json!({"priority": 1000, "priorityClassName": "high"}));
+    let preempting = |more: Value| with(with(by_zone.clone(), &high), &more);
+    let skewed = spread(&[with(hard(ZONE), &json!({"maxSkew": 16}))]);
+    let one_away = &["", "", "", "!node.kubernetes.io/unreachable"];
+    for (nodes, kind, replicas, spec, wanted) in [
+        (ZONELESS, "Deployment", 20, by_zone.clone(), json!([1, null])),
+        (ZONELESS, "Deployment", 21, by_zone.clone(), json!([11, null])),
+        (ZONELESS, "Deployment", 30, skewed.clone(), json!([16, null])),
+        (ZONELESS, "StatefulSet", 2, by_zone.clone(), json!([1, 2])),
+        (ZONELESS, "StatefulSet", 4, by_zone.clone(), json!([1, null])),
+        (ZONELESS, "StatefulSet", 3, skewed, json!([16, null])),
+        (one_away, "StatefulSet", 4, preempting(json!({})), json!([1, 4])),
+        (ZONELESS, "Deployment", 3, preempting(json!({})), json!([1, null])),
+        (one_away, "Deployment", 4, preempting(json!({})), json!([3, null])),
+        (ZONELESS, "Deployment", 24, preempting(json!({"priority": null})), json!([23, null])),
+        (ZONELESS, "Deployment", 8, preempting(json!({"preemptionPolicy": "Never"})), json!([1, null])),
+        (ZONELESS, "Deployment", 8, preempting(json!({"priority": -5})), json!([1, null])),
+    ] {
+        let (mut sandbox, object) = (sandbox(nodes), workload(kind, replicas, &spec));
+        sandbox.set_controller(&object);
+        let remedy = &admit(&sandbox, &pod_of(&object)).object["spec"]["topologySpreadConstraints"][0];
+        assert_eq!(remedy["whenUnsatisfiable"], "DoNotSchedule", "{object}");
+        assert_eq!(json!([remedy["maxSkew"], remedy["minDomains"]]), wanted, "{object}");
+    }
+}
+
+#[test]
+fn growing_clusters() {
+    let (by_zone, by_node) = (apart(&[term(ZONE)]), apart(&[term(HOSTNAME)]));
+    let pool = &["ZONE=a cloud.google.com/gke-nodepool=a", "ZONE=b cloud.google.com/gke-nodepool=a", "ZONE=c !gpu"];
+    let (zone_spread, plain) = (spread(&[hard(ZONE)]), &["ZONE=a", "ZONE=b", "ZONE=c !gpu"]);
+    insta::assert_snapshot!(table(vec![
+        case("Karpenter: a preference on one zone", KARPENTER_ZONE, &rather_apart(&[term(ZONE)])),
+        case("Karpenter: too few zones", KARPENTER_ZONE, &by_zone),
+        case("Karpenter: minDomains", KARPENTER_ZONE, &spread(&[with(hard(ZONE), &json!({"minDomains": 3}))])),
+        case("Karpenter: a legacy key goes to its one zone", KARPENTER_ZONE, &spread(&[hard(LEGACY)])),
+        case("Karpenter: a preference is not narrowed to nodes", KARPENTER_ZONE, &rather_apart(&[term("rack")])),
+        case("Karpenter: nor is a soft spread", KARPENTER, &spread(&[soft(ZONE)])),
+        case("Karpenter: a requirement is", KARPENTER_ZONE, &apart(&[term("rack")])),
+        case("Karpenter, at its limits", KARPENTER_ZONE, &by_zone).policy("topology: {elastic: false}"),
+        case("a cloud's pool: a tainted zone", pool, &zone_spread),
+        case("a cloud's pool that is fixed", pool, &zone_spread).policy("topology: {elastic: false}"),
+        case("a cloud's pool may not grow", pool, &by_node),
+        case("declared: a tainted zone", plain, &zone_spread).policy("topology: {elastic: true}"),
+        case("declared: too few nodes", plain, &by_node).policy("topology: {elastic: 'true'}"),
+    ]));
+}
+
 #[test]
 fn dead_spread() {
     let detailed =
@@ -202,6 +256,7 @@ fn dead_spread() {
         case("partial, with one value", &["ZONE=a", "", ""], &spread(&[hard(ZONE)])),
         case("partial, with two values", &["ZONE=a", "ZONE=b", ""], &spread(&[hard(ZONE)])),
         case("one node", &[""], &spread(&[hard(ZONE)])),
+        case("a loose remedy has a soft one beside it", ZONED, &spread(&[hard(LEGACY)])).of("Deployment", 30),
         case("an autoscaler's key", ZONELESS, &spread(&[hard("capacity-spread")])),
         case("a fallback key", ZONELESS, &spread(&[hard("dc")])).policy("topology: {fallbacks: [dc]}"),
         case(
@@ -269,6 +324,28 @@ fn split_terms() {
             &["kubernetes.io/os=linux", "kubernetes.io/os=linux kubernetes.io/arch=amd64 !gpu"],
             &platform
         ),
+        daemons("two exclusions", mixed, &node_terms("tier DoesNotExist | kubernetes.io/hostname NotIn n0")),
+        daemons("an exclusion, or else", mixed, &node_terms("env NotIn perf | tier In app")),
+        daemons(
+            "the same, where that adds no node",
+            &["", "tier=app", "env=perf"],
+            &node_terms("env NotIn perf | tier In app")
+        ),
+        daemons(
+            "only the platform goes into those",
+            mixed,
+            &node_terms("env NotIn perf | tier In app | kubernetes.io/os In linux")
+        ),
+        daemons(
+            "a role, or else no role",
+            &["", "gpu=1", &format!("{master}=")],
+            &node_terms(&format!("{master} DoesNotExist | gpu Exists"))
+        ),
+        case("a Job prefers the merge", mixed, &platform).owned_by("batch/v1 Job"),
+        case("so does a rescued pod's replacement", mixed, &platform).given(Sandbox::set_rescued),
+        case("but not if its author asked", mixed, &platform)
+            .given(Sandbox::set_rescued)
+            .annotated("spreadguard.io/merge-terms=always"),
         daemons("never", mixed, &platform).annotated("spreadguard.io/merge-terms=never"),
         daemons("suspicious", mixed, &node_terms("tier In app | env In perf")),
         daemons("not suspicious", &["tier=app", "env=perf"], &node_terms("tier In app | env In perf")),
@@ -318,6 +395,7 @@ fn dead_selector() {
 #[test]
 fn unusable_domain() {
     let nodes = &["ZONE=a", "ZONE=b", "ZONE=c !gpu"];
+    let preempting = with(spread(&[hard(ZONE)]), &json!({"priorityClassName": "high"}));
     let ignoring = spread(&[with(hard(ZONE), &json!({"nodeTaintsPolicy": "Ignore"}))]);
     insta::assert_snapshot!(table(vec![
         case("a tainted zone", nodes, &spread(&[hard(ZONE)])),
@@ -328,6 +406,29 @@ fn unusable_domain() {
         ),
         case("a tainted node in a usable zone", &["ZONE=a", "ZONE=b", "ZONE=b !gpu"], &spread(&[hard(ZONE)])),
         case("a cordoned zone", &["ZONE=a", "ZONE=b !node.kubernetes.io/unschedulable"], &spread(&[hard(ZONE)])),
+        case("beside minDomains", nodes, &spread(&[with(hard(ZONE), &json!({"minDomains": 3}))])),
+        case("a Job", nodes, &spread(&[hard(ZONE)])).owned_by("batch/v1 Job"),
+        case("after a rescue", nodes, &spread(&[hard(ZONE)])).given(Sandbox::set_rescued),
+        case("it can preempt", nodes, &preempting),
+        case(
+            "the same, where a zone could seem emptier",
+            &["ZONE=a", "ZONE=b", "ZONE=b !gpu", "ZONE=c !gpu"],
+            &preempting
+        ),
+        case(
+            "joining",
+            &["ZONE=a", "ZONE=b !readiness.k8s.io/cni", "ZONE=c !gpu !node.cluster.x-k8s.io/uninitialized"],
+            &spread(&[hard(ZONE)])
+        ),
+        case(
+            "leaving",
+            &[
+                "ZONE=a",
+                "ZONE=b !cloud.google.com/impending-node-termination",
+                "ZONE=c !aws-node-termination-handler/spot-itn"
+            ],
+            &spread(&[hard(ZONE)])
+        ),
         case("Ignore, over the cap", nodes, &ignoring),
         case("Ignore, under the cap", nodes, &ignoring).of("StatefulSet", 2),
     ]));

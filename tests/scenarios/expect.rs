@@ -6,15 +6,17 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, items, path_of};
-use crate::workloads::{NAMESPACE, WORKLOAD_LABEL, Workload};
+use crate::workloads::{FILLERS, NAMESPACE, WORKLOAD_LABEL, Workload};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 /// For so long, no pod may change before an expectation counts as met.
 const STEADY: Duration = Duration::from_millis(700);
-const GIVE_UP: Duration = Duration::from_mins(1);
+/// Far longer than any short wait, and far shorter than `rescue.after`.
+pub const GIVE_UP: Duration = Duration::from_mins(1);
 
 pub fn wait(cluster: &Cluster, workloads: &[&Workload], expected: &Value) -> Result<(), String> {
     let (started, mut changed, mut versions) = (Instant::now(), Instant::now(), Vec::new());
+    let steady = expected["stays"].as_u64().map_or(STEADY, Duration::from_secs);
     loop {
         let pods = cluster.pods(NAMESPACE, "");
         let current: Vec<Value> = pods.iter().map(|pod| pod["metadata"]["resourceVersion"].clone()).collect();
@@ -22,7 +24,7 @@ pub fn wait(cluster: &Cluster, workloads: &[&Workload], expected: &Value) -> Res
             (versions, changed) = (current, Instant::now());
         }
         match check(cluster, workloads, &pods, expected) {
-            Ok(()) if changed.elapsed() > STEADY => return Ok(()),
+            Ok(()) if changed.elapsed() > steady => return Ok(()),
             outcome if started.elapsed() > GIVE_UP => {
                 return outcome.and(Err("the pods never stopped changing".to_owned()));
             }
@@ -33,6 +35,10 @@ pub fn wait(cluster: &Cluster, workloads: &[&Workload], expected: &Value) -> Res
 
 fn check(cluster: &Cluster, workloads: &[&Workload], pods: &[Value], expected: &Value) -> Result<(), String> {
     let nodes = items(&cluster.get("/api/v1/nodes"));
+    let fillers = cluster.pods(FILLERS, "").len();
+    if expected.get("fillers").is_some_and(|wanted| *wanted != fillers) {
+        return Err(format!("{fillers} fillers are left"));
+    }
     let mut everyone = Vec::new();
     for workload in workloads {
         let own: Vec<&Value> =
@@ -40,7 +46,9 @@ fn check(cluster: &Cluster, workloads: &[&Workload], pods: &[Value], expected: &
         let mut specs: Vec<&Value> = own.iter().map(|pod| &pod["spec"]).collect();
         let live = (workload.kind != "Pod").then(|| cluster.get(&path_of(&workload.objects()[0])));
         if let Some(live) = &live {
-            has_settled(live, own.len()).map_err(|miss| format!("{}: {miss}", workload.name))?;
+            if expected.get("at_least").is_none() {
+                has_settled(live, own.len()).map_err(|miss| format!("{}: {miss}", workload.name))?;
+            }
             if workload.kind == "DaemonSet" {
                 specs = vec![&live["spec"]["template"]["spec"]];
             }
@@ -85,13 +93,16 @@ fn compare(pods: &[&Value], nodes: &[Value], is_unchanged: bool, expected: &Valu
     };
     let running: usize = by(HOSTNAME).values().sum();
     let mut expected = expected.as_object().unwrap().clone();
-    expected.entry("pending").or_insert(0.into());
+    if !expected.contains_key("at_least") {
+        expected.entry("pending").or_insert(0.into());
+    }
     for (what, wanted) in &expected {
         let for_each_key = |measure: &dyn Fn(&str) -> Value| {
             wanted.as_object().unwrap().keys().map(|key| (key.clone(), measure(key))).collect()
         };
         let got = match what.as_str() {
-            "of" | "together" => continue,
+            "of" | "together" | "stays" | "fillers" => continue,
+            "at_least" => json!(wanted.as_u64().min(Some(running as u64))),
             "running" => json!(running),
             "pending" => json!(pods.len() - running),
             "per_node" => largest_first(HOSTNAME),

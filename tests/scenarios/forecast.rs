@@ -45,6 +45,11 @@ impl Forecast {
             cluster.pods(NAMESPACE, &workload.selector())
         };
         assert!(!live.is_empty());
+        // Rescue replaces the pods that were previewed, and breaks their rule on purpose.
+        if live.iter().any(|object| object["metadata"]["annotations"].to_string().contains("it replaces a rescued pod"))
+        {
+            return;
+        }
         for object in &live {
             let mut patch = if is_enforced { self.preview["patch"].to_string() } else { "[]".to_owned() };
             if let Some(label) = self.preview["knownAtAdmission"][0].as_str() {

@@ -17,8 +17,17 @@ fn main() {
     files.sort();
     let mut trials = Vec::new();
     for file in files {
-        for scenario in harness::read_yaml(&file)[0]["scenarios"].as_array().unwrap().clone() {
+        let document = harness::read_yaml(&file).remove(0);
+        let is_also_bare = document["bare_holds_too"] == true;
+        for scenario in document["scenarios"].as_array().unwrap().clone() {
             let name = format!("{}::{}", file.file_stem().unwrap().display(), scenario["name"].as_str().unwrap());
+            if is_also_bare {
+                let mut bare = scenario.clone();
+                bare["mode"] = serde_json::Value::Null;
+                trials.push(
+                    Trial::test(format!("{name}::bare"), move || Ok(stage::play(&bare)?)).with_ignored_flag(true),
+                );
+            }
             trials.push(Trial::test(name, move || Ok(stage::play(&scenario)?)));
         }
     }

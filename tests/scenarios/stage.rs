@@ -1,13 +1,13 @@
 //! Playing a scenario's steps.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
 use crate::expect;
 use crate::forecast::Forecast;
-use crate::harness::{Cluster, Webhook, items, path_of, project_file};
-use crate::workloads::{self, NAMESPACE, Workload};
+use crate::harness::{Cluster, Webhook, items, let_watches_catch_up, local_volume, path_of, project_file};
+use crate::workloads::{self, NAMESPACE, STORAGE, Workload};
 
 struct Stage<'a> {
     scenario: &'a Value,
@@ -51,10 +51,9 @@ pub fn play(scenario: &Value) -> Result<(), String> {
 impl Stage<'_> {
     fn set_up(&self) {
         self.add_nodes(&self.scenario["nodes"]);
-        let class = json!({"metadata": {"name": "local"}, "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
-        self.cluster.post("/apis/storage.k8s.io/v1/storageclasses", &class);
+        self.cluster.add_classes(STORAGE);
         for (index, node) in self.scenario["local_volumes"].as_array().into_iter().flatten().enumerate() {
-            self.cluster.create(&workloads::local_volume(&format!("disk-{index}"), node));
+            self.cluster.create(&local_volume(&format!("disk-{index}"), STORAGE, node.as_str().unwrap()));
         }
         let metadata = json!({"name": NAMESPACE, "annotations": self.scenario["namespace_annotations"]});
         self.cluster.post("/api/v1/namespaces", &json!({"metadata": metadata}));
@@ -63,7 +62,9 @@ impl Stage<'_> {
 
     fn step(&mut self, verb: &str, argument: &Value) -> Result<(), String> {
         let cluster = self.cluster;
-        let node = || format!("/api/v1/nodes/{}", argument.as_str().unwrap());
+        let node = || argument.as_str().unwrap();
+        let nodes = || argument.as_array().unwrap().iter().map(|node| node.as_str().unwrap());
+        let by_node = || argument.as_object().unwrap().iter();
         match verb {
             "create" => self.create(argument),
             "apply" => self.patch_each(argument, |workload| json!({"template": workload.template()})),
@@ -73,19 +74,23 @@ impl Stage<'_> {
                 json!({"template": template})
             }),
             "scale" => self.patch_each(&Value::Null, |_| json!({"replicas": argument})),
+            "ungate" => self.ungate(Duration::from_secs(argument.as_u64().unwrap())),
+            "delete_one_on" => cluster.remove(&cluster.pods_on(node())[0]),
+            "cordon" | "uncordon" => cluster.cordon(node(), verb == "cordon"),
             "drain" => {
-                let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-                cluster.patch(&node(), &json!({"spec": {"unschedulable": true, "taints": [cordon]}}));
-                let_watches_catch_up();
-                let pods = cluster.pods(NAMESPACE, "");
-                pods.iter()
-                    .filter(|pod| pod["spec"]["nodeName"] == *argument)
-                    .for_each(|pod| cluster.delete(&path_of(pod)));
+                cluster.cordon(node(), true);
+                cluster.pods_on(node()).iter().for_each(|pod| cluster.remove(pod));
             }
-            "uncordon" => _ = cluster.patch(&node(), &json!({"spec": {"unschedulable": null, "taints": null}})),
+            "upgrade" => return nodes().try_for_each(|node| self.upgrade(node)),
+            "lose" => nodes().for_each(|node| cluster.lose(node)),
+            "taint" => by_node().for_each(|(node, key)| cluster.taint(node, key.as_str().unwrap())),
+            "fill" => {
+                by_node().for_each(|(node, cpu)| _ = cluster.create(&workloads::filler(node, cpu)));
+                let_watches_catch_up();
+            }
             "add_nodes" => self.add_nodes(argument),
             "label_nodes" => {
-                for (name, labels) in argument.as_object().unwrap() {
+                for (name, labels) in by_node() {
                     cluster.patch(&format!("/api/v1/nodes/{name}"), &json!({"metadata": {"labels": labels}}));
                 }
                 let_watches_catch_up();
@@ -102,18 +107,39 @@ impl Stage<'_> {
     }
 
     fn create(&mut self, prefix: &Value) {
-        // Rescue replaces the pods that were previewed, and breaks their rule on purpose.
-        if self.scenario["policy"].get("rescue").is_none() {
-            self.forecasts = self
-                .named(prefix)
-                .iter()
-                .map(|workload| Forecast::make(self.cluster, workload, &self.policy))
-                .collect();
+        let named = self.named(prefix);
+        let forecasts = named.iter().map(|workload| Forecast::make(self.cluster, workload, &self.policy)).collect();
+        for object in named.iter().flat_map(|workload| workload.budget().into_iter().chain(workload.objects())) {
+            self.cluster.create(&object);
         }
-        self.named(prefix)
-            .iter()
-            .flat_map(|workload| workload.objects())
-            .for_each(|object| _ = self.cluster.create(&object));
+        self.forecasts = forecasts;
+    }
+
+    /// Lifts every scheduling gate, for so long.
+    fn ungate(&self, time: Duration) {
+        let started = Instant::now();
+        while started.elapsed() < time {
+            for pod in self.cluster.pods(NAMESPACE, "").iter().filter(|pod| pod["spec"]["schedulingGates"].is_array()) {
+                self.cluster.patch(&path_of(pod), &json!({"spec": {"schedulingGates": null}}));
+            }
+            let_watches_catch_up();
+        }
+    }
+
+    /// Cordons the node, empties it within the budgets, and puts it back.
+    fn upgrade(&self, node: &str) -> Result<(), String> {
+        self.cluster.cordon(node, true);
+        let mut progressed = Instant::now();
+        while let Some(pod) = self.cluster.pods_on(node).first() {
+            if self.cluster.evict(pod) {
+                progressed = Instant::now();
+            } else if progressed.elapsed() > expect::GIVE_UP {
+                return Err(format!("the drain of {node} is stuck at {}", pod["metadata"]["name"]));
+            }
+            let_watches_catch_up();
+        }
+        self.cluster.cordon(node, false);
+        Ok(())
     }
 
     fn expect(&mut self, expected: &Value) -> Result<(), String> {
@@ -148,7 +174,7 @@ impl Stage<'_> {
                     json!({"name": format!("{}-{index}", group["name"].as_str().unwrap()), "labels": group["labels"]});
                 self.cluster.add_node(
                     &json!({"metadata": metadata, "spec": {"taints": group["taints"]}}),
-                    group["cpu"].as_u64().unwrap_or(64),
+                    group.get("cpu").map_or("64".to_owned(), |cpu| cpu.to_string().replace('"', "")),
                 );
             }
         }
@@ -176,9 +202,4 @@ impl Stage<'_> {
         assert!(!found.is_empty(), "no workload's name starts with {prefix}");
         found
     }
-}
-
-/// Neither the scheduler nor the API server's own caches say when they have seen a change.
-fn let_watches_catch_up() {
-    std::thread::sleep(Duration::from_millis(400));
 }

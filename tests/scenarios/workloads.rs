@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::harness::{HIGH_PRIORITY, local_claim};
+
 pub const NAMESPACE: &str = "scene";
+pub const FILLERS: &str = "default";
+pub const STORAGE: &str = "local";
 pub const WORKLOAD_LABEL: &str = "scenario/workload";
 
 pub struct Workload {
@@ -46,6 +50,9 @@ impl Workload {
         for (target, field) in [(&mut labels, "labels"), (&mut spec, "spec")] {
             target.as_object_mut().unwrap().extend(self.entry[field].as_object().cloned().unwrap_or_default());
         }
+        if self.entry["high_priority"] == true {
+            spec["priorityClassName"] = HIGH_PRIORITY.into();
+        }
         json!({"metadata": {"labels": labels, "annotations": self.entry["annotations"]}, "spec": spec})
     }
 
@@ -67,15 +74,22 @@ impl Workload {
         }
         if self.kind == "StatefulSet" {
             spec["serviceName"] = self.name.clone().into();
-            spec["podManagementPolicy"] = "Parallel".into();
+            spec["podManagementPolicy"] =
+                if self.entry["ordered"] == true { "OrderedReady" } else { "Parallel" }.into();
         }
         if self.entry["local_volume"] == true {
-            let claim = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "local", "resources": {"requests": {"storage": "1Gi"}}});
-            spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}, "spec": claim}]);
+            spec["volumeClaimTemplates"] = json!([local_claim(STORAGE)]);
         }
         vec![
             json!({"apiVersion": "apps/v1", "kind": self.kind, "metadata": {"name": self.name, "namespace": NAMESPACE}, "spec": spec}),
         ]
+    }
+
+    pub fn budget(&self) -> Option<Value> {
+        let mut spec = self.entry.get("budget")?.clone();
+        spec["selector"] = json!({"matchLabels": {WORKLOAD_LABEL: self.name}});
+        let metadata = json!({"name": self.name, "namespace": NAMESPACE});
+        Some(json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec}))
     }
 
     fn operators_pod(&self, template: &Value, member: u64) -> Value {
@@ -91,10 +105,9 @@ impl Workload {
     }
 }
 
-pub fn local_volume(name: &str, node: &Value) -> Value {
-    let on_node = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
-    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
-        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "local",
-        "local": {"path": format!("/disks/{name}")}, "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
-    }})
+/// Somebody else's pod, which takes room on a node.
+pub fn filler(node: &str, cpu: &Value) -> Value {
+    let container = json!({"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu.to_string()}}});
+    let metadata = json!({"name": format!("filler-{node}"), "namespace": FILLERS});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node, "containers": [container]}})
 }

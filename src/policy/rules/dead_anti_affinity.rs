@@ -9,18 +9,24 @@ use crate::workload::{Demand, PodTerm, Workload};
 
 pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let terms = || case.workload.placement.affinity.apart.terms();
-    let working: Vec<_> = terms().filter(|(term, _)| nodes.coverage(&term.topology_key).works()).collect();
+    let working: Vec<_> = terms().filter(|(term, _)| case.can_part_on(&term.topology_key, nodes)).collect();
     // A term with no selector matches no pod on any key, which is for `dead-selector` to say.
     for (term, demand) in terms().filter(|(term, _)| term.label_selector.is_some()) {
         let coverage = nodes.coverage(&term.topology_key);
         let effect = match (coverage.state(), demand) {
+            _ if case.can_part_on(&term.topology_key, nodes) => continue,
             (KeyState::Missing, _) | (KeyState::Uniform, Demand::Preferred(_)) => "does nothing",
             (KeyState::Partial, _) => "does not hold on unlabelled nodes",
             (KeyState::Works | KeyState::Uniform, _) => continue,
         };
         let fault = Fault::new(Rule::DeadAntiAffinity, format!("{} anti-affinity {effect}", demand.word()), coverage);
-        let key = case.stand_in(&term.topology_key, nodes);
         let is_required = demand == Demand::Required;
+        let stand_in = if is_required {
+            Some(case.stand_in(coverage.key, nodes))
+        } else {
+            case.thrifty_stand_in(coverage.key, nodes)
+        };
+        let key = stand_in.unwrap_or(HOSTNAME);
 
         if coverage.nodes == 1 {
             if is_required {
@@ -32,6 +38,11 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
                 let outcome = Outcome::Covered(format!("its own anti-affinity on {} holds", own.topology_key));
                 plan.push(Finding { fault, outcome });
             }
+        } else if stand_in.is_none() {
+            plan.advise(
+                fault,
+                "label the nodes or correct the key; on hostname, Karpenter would buy a node for each replica",
+            );
         } else {
             let mut fix = Remedy::new(case, nodes, plan).for_term(term, demand, key)?;
             fix.edits.retain(|edit| !(matches!(edit, Edit::AddRequiredAntiAffinity(_)) && plan.edits.contains(edit)));

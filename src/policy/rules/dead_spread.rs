@@ -4,6 +4,7 @@
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::remedy::Remedy;
 use crate::policy::{Case, Fault, Need, Plan, Rule};
+use crate::topology::keys::HOSTNAME;
 use crate::topology::{KeyState, Nodes};
 use crate::workload::Constraint;
 
@@ -21,10 +22,15 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         };
         let fault = Fault::new(Rule::DeadSpread, problem, coverage);
         if is_replaceable(case, nodes, constraint) {
-            let key = case.stand_in(&constraint.topology_key, nodes);
+            let thrifty = case.thrifty_stand_in(coverage.key, nodes);
+            let remove =
+                |why: &str| Fix::new(format!("remove it, as {why}"), Edit::remove(constraint, &plan.placement));
             let fix = match constraint.selector(&case.workload.labels) {
-                Some(selector) => Remedy::new(case, nodes, plan).for_constraint(constraint, key, selector)?,
-                None => Fix::new("remove it, as it counts no pods either", Edit::remove(constraint, &plan.placement)),
+                None => remove("it counts no pods either"),
+                Some(_) if thrifty.is_none() && !constraint.is_hard() => remove("on hostname it would buy nodes"),
+                Some(selector) => {
+                    Remedy::new(case, nodes, plan).for_constraint(constraint, thrifty.unwrap_or(HOSTNAME), selector)?
+                }
             };
             plan.repair(case, fault, fix);
         } else {

@@ -1,6 +1,7 @@
 //! Replicas that nothing keeps apart, where the scheduler's default spread is too weak or has been switched off.
 
 use super::{dead_selector, dead_spread};
+use crate::policy::growth::Growth;
 use crate::policy::remedy::Remedy;
 use crate::policy::{Action, Case, Fault, Need, Plan, Rule};
 use crate::topology::keys::{HOSTNAME, ZONE, ZONES};
@@ -52,7 +53,7 @@ fn would_do_harm(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
         || !affinity.near.preferred.is_empty()
         || case.workload.placement.affinity.apart.preferred.iter().any(|one| avoids_others(&one.pod_affinity_term))
         || placement.constraints.iter().any(|one| dead_spread::is_dead(nodes, one))
-        || nodes.any_from_karpenter()
+        || case.growth(nodes) == Growth::Karpenter
 }
 
 /// Skipping `dead-selector` is how an author says that a term means other pods.

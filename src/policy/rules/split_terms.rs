@@ -1,19 +1,37 @@
 //! `nodeSelectorTerms` that were meant as AND. Most are deliberate, and a wrong merge takes running daemons off their
-//! nodes, so only a term that makes no sense as an alternative is merged unasked.
+//! nodes, so only shapes that have not been seen on purpose are merged unasked.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::{Case, Fault, Plan, Rule};
+use crate::text::count;
 use crate::topology::Nodes;
 use crate::topology::keys::{self, Level};
-use crate::workload::{NodeTerm, Operator, Requirement};
+use crate::workload::{Kind, NodeTerm, Operator, Requirement};
 use crate::{limits, names};
+
+/// What a term asks of a node.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// Only an operating system, an architecture or the presence of a zone. Nearly every node has it.
+    Platform,
+    /// "Not that", perhaps on some platform.
+    Exclusion,
+    Positive,
+}
+
+struct Term<'a> {
+    written: &'a NodeTerm,
+    shape: Shape,
+    /// Whether no other term uses any of its keys. Those that share one are alternatives by nature.
+    is_alone: bool,
+}
 
 pub fn check(case: Case, plan: &mut Plan) {
     let workload = case.workload;
     let written = workload.placement.node_terms().unwrap_or_default();
-    let terms: Vec<&NodeTerm> = written.iter().filter(|term| !term.is_empty()).collect();
+    let terms = classify(written);
     let is_forced = match workload.merge_terms.as_deref() {
         _ if terms.len() < 2 => return,
         None => false,
@@ -23,41 +41,98 @@ pub fn check(case: Case, plan: &mut Plan) {
     let selected = case.topology.all().labelled(&workload.placement.node_selector);
     let candidates = selected.clone().tolerated(&workload.tolerations);
     let before = candidates.matching_any(written).len();
-    let users = users_by_subject(&terms);
-    let is_alone = |term: &NodeTerm| term.requirements().all(|one| users[&subject(one)] == 1);
-    let (strays, others): (Vec<&NodeTerm>, Vec<&NodeTerm>) =
-        terms.iter().partition(|term| term.requirements().all(is_fence) && is_alone(term));
-
-    let may_merge_strays = !strays.is_empty() && (is_forced || !is_for_shared_roles(&selected, &strays, &terms));
-    let merges = [is_forced.then(|| merge(&terms, &[])), may_merge_strays.then(|| merge(&strays, &others))];
-    let fitting = merges.into_iter().flatten().flatten().map(|merged| (candidates.matching_any(&merged).len(), merged));
     let fault = |evidence: String| Fault::new(Rule::SplitTerms, "nodeSelectorTerms are ORed", evidence);
 
-    if let Some((after, merged)) = fitting.into_iter().find(|(after, _)| *after > 0) {
+    let merges_exclusions = is_forced || are_exclusions_accidental(&terms, &selected);
+    let is_stray = |term: &Term| {
+        term.is_alone && (term.shape == Shape::Platform || (term.shape == Shape::Exclusion && merges_exclusions))
+    };
+    let merges = [is_forced.then(|| merge(&terms, |_| true)).flatten(), merge(&terms, is_stray)];
+    let mut counted = merges.into_iter().flatten().map(|merged| (candidates.matching_any(&merged).len(), merged));
+
+    if let Some((after, merged)) = counted.find(|(after, _)| *after > 0) {
         let why = if is_forced { "the annotation asks for AND" } else { "one only fences nodes off" };
         let evidence = format!("{why}; as written they admit {before} usable nodes, and merged {after}");
-        let edit = Edit::MergeNodeTerms { old: written.to_vec(), new: merged };
-        plan.repair(case, fault(evidence), Fix::new("AND the terms", [edit]));
+        plan.repair(case, fault(evidence), fix(case, written, merged, is_forced));
     } else if is_forced && before > 0 {
-        plan.advise(
-            fault("merged, they would admit no node".into()),
-            format!("correct them, or remove {}", names::MERGE_TERMS),
-        );
-    } else if (strays.is_empty() && are_unrelated(&terms, is_alone)) || cancel_out(&terms) {
-        let all = terms.iter().fold(candidates, |nodes, term| nodes.matching_term(term)).len();
-        if (1..before).contains(&all) {
-            let advice =
-                format!("if AND was meant, annotate the pod template {}: always; if not, never", names::MERGE_TERMS);
-            plan.advise(fault(format!("{before} usable nodes match some, and only {all} match all")), advice);
-        }
+        let advice = format!("correct them, or remove {}", names::MERGE_TERMS);
+        plan.advise(fault("merged, they would admit no node".into()), advice);
+    } else if let Some(evidence) = doubt(&terms, &candidates, before) {
+        let advice =
+            format!("if AND was meant, annotate the pod template {}: always; if not, never", names::MERGE_TERMS);
+        plan.advise(fault(evidence), advice);
     }
 }
 
-/// A condition that nearly every node meets. As an alternative, it admits them all.
-fn is_fence(requirement: &Requirement) -> bool {
-    !requirement.operator.is_positive()
-        || keys::is_platform(&requirement.key)
-        || (requirement.operator == Operator::Exists && Level::of(&requirement.key) == Some(Level::Zone))
+/// The merged nodes may all be full, so a pod is confined to them only where rescue can take that back.
+fn fix(case: Case, written: &[NodeTerm], merged: Vec<NodeTerm>, is_forced: bool) -> Fix {
+    let needs_rescue = !is_forced && case.workload.kind != Kind::DaemonSet;
+    if let Some(reason) = case.beyond_rescue().filter(|_| needs_rescue) {
+        let summary = format!("prefer the nodes that match the terms ANDed (not hard: {reason})");
+        return Fix::new(summary, merged.into_iter().map(Edit::AddPreferredNodeTerm));
+    }
+    let merge = Edit::MergeNodeTerms { old: written.to_vec(), new: merged };
+    Fix { is_hard: needs_rescue, ..Fix::new("AND the terms", [merge]) }
+}
+
+/// Empty terms match no node, and are left out.
+fn classify(written: &[NodeTerm]) -> Vec<Term<'_>> {
+    let users = users_by_subject(written);
+    let classified = written.iter().filter(|term| !term.is_empty()).map(|term| {
+        let shape = match (beyond_platform(term).next(), beyond_platform(term).any(|one| one.operator.is_positive())) {
+            (None, _) => Shape::Platform,
+            (_, false) => Shape::Exclusion,
+            (_, true) => Shape::Positive,
+        };
+        Term { written: term, shape, is_alone: term.requirements().all(|one| users[&subject(one)] == 1) }
+    });
+    classified.collect()
+}
+
+fn beyond_platform(term: &NodeTerm) -> impl Iterator<Item = &Requirement> {
+    let has_a_zone = |one: &Requirement| one.operator == Operator::Exists && Level::of(&one.key) == Some(Level::Zone);
+    term.requirements().filter(move |one| !keys::is_platform(&one.key) && !has_a_zone(one))
+}
+
+/// "Everything but X, or else Y" is written on purpose too. So exclusions are merged only with each other, or among
+/// node roles that no node combines.
+fn are_exclusions_accidental(terms: &[Term], nodes: &Nodes) -> bool {
+    let requirements = || terms.iter().flat_map(|term| beyond_platform(term.written));
+    if !requirements().all(|one| keys::is_role(&one.key)) {
+        return terms.iter().all(|term| term.shape != Shape::Positive);
+    }
+    // "Not a master, or a worker" is written for the node that is both.
+    let holders = |role: &Requirement| {
+        let matching = nodes.clone().matching(role.clause());
+        if role.operator.is_positive() { matching } else { nodes.clone().without(&matching) }
+    };
+    let (mut any_role, mut excluded, mut combined) = (nodes.none(), nodes.none(), nodes.none());
+    for term in terms {
+        let own = beyond_platform(term.written).fold(nodes.none(), |own, role| own.or(&holders(role)));
+        combined = combined.or(&own.clone().and(&any_role));
+        any_role = any_role.or(&own);
+        if term.shape == Shape::Exclusion {
+            excluded = excluded.or(&own);
+        }
+    }
+    combined.and(&excluded).is_empty()
+}
+
+/// Evidence that terms which stay as they are may have been meant as AND. `before` usable nodes match them.
+fn doubt(terms: &[Term], candidates: &Nodes, before: usize) -> Option<String> {
+    let any_lone = |shape: Shape| terms.iter().any(|term| term.is_alone && term.shape == shape);
+    if any_lone(Shape::Exclusion) && terms.iter().any(|term| term.shape == Shape::Positive) {
+        let exclusions = terms.iter().filter(|term| term.shape == Shape::Exclusion);
+        let admitted =
+            exclusions.fold(candidates.none(), |all, term| all.or(&candidates.clone().matching_term(term.written)));
+        let is_idle = before > 0 && admitted.len() == before;
+        return is_idle.then(|| format!("the exclusion alone admits all {}", count(before, "usable node")));
+    }
+    let has_stray = any_lone(Shape::Platform) || any_lone(Shape::Exclusion);
+    let all = terms.iter().fold(candidates.clone(), |nodes, term| nodes.matching_term(term.written)).len();
+    let is_suspect = (!has_stray && are_unrelated(terms)) || cancel_out(terms);
+    (is_suspect && (1..before).contains(&all))
+        .then(|| format!("{before} usable nodes match some, and only {all} match all"))
 }
 
 /// The same for every spelling of a key. A node's name and its hostname label are one thing.
@@ -65,7 +140,7 @@ fn subject(requirement: &Requirement) -> String {
     keys::subject(if requirement.key == "metadata.name" { keys::HOSTNAME } else { &requirement.key })
 }
 
-fn users_by_subject(terms: &[&NodeTerm]) -> BTreeMap<String, usize> {
+fn users_by_subject(terms: &[NodeTerm]) -> BTreeMap<String, usize> {
     let mut users = BTreeMap::new();
     for subject in terms.iter().flat_map(|term| term.requirements().map(subject).collect::<BTreeSet<_>>()) {
         *users.entry(subject).or_default() += 1;
@@ -73,59 +148,41 @@ fn users_by_subject(terms: &[&NodeTerm]) -> BTreeMap<String, usize> {
     users
 }
 
-/// "Not a master, or a worker" is written for the node that is both.
-fn is_for_shared_roles(nodes: &Nodes, strays: &[&NodeTerm], terms: &[&NodeTerm]) -> bool {
-    let roles = |term: &NodeTerm| -> Vec<Nodes> {
-        let holders = term.match_expressions.iter().filter(|one| keys::is_role(&one.key)).map(|role| {
-            let matching = nodes.clone().matching(role.clause());
-            if role.operator.is_positive() { matching } else { nodes.clone().without(&matching) }
-        });
-        holders.filter(|holders| !holders.is_empty()).collect()
-    };
-    let with_roles: Vec<(&NodeTerm, Vec<Nodes>)> = terms.iter().map(|term| (*term, roles(term))).collect();
-    strays.iter().any(|stray| {
-        roles(stray).into_iter().any(|fenced| {
-            let mut others =
-                with_roles.iter().filter(|(term, _)| !std::ptr::eq(*term, *stray)).flat_map(|(_, roles)| roles);
-            others.any(|holders| !holders.clone().and(&fenced).is_empty())
-        })
-    })
-}
-
 /// Lists of roles, and of vendors' labels for one value, are alternatives by nature.
-fn are_unrelated(terms: &[&NodeTerm], is_alone: impl Fn(&NodeTerm) -> bool) -> bool {
-    let requirements = || terms.iter().flat_map(|term| term.requirements());
+fn are_unrelated(terms: &[Term]) -> bool {
+    let requirements = || terms.iter().flat_map(|term| term.written.requirements());
     let is_flag = |one: &Requirement| one.values.iter().all(|value| value.is_empty() || value == "true");
     let names_a_role = |one: &Requirement| keys::is_role(&one.key) && is_flag(one);
     let values: Vec<String> =
         requirements().filter(|one| !is_flag(one)).map(|one| one.values.join(",").to_lowercase()).collect();
     let repeats_values = values.iter().collect::<BTreeSet<_>>().len() < values.len();
-    terms.iter().all(|term| is_alone(term)) && !requirements().all(names_a_role) && !repeats_values
+    terms.iter().all(|term| term.is_alone) && !requirements().all(names_a_role) && !repeats_values
 }
 
 /// "Not this one, or not that one" holds on every node.
-fn cancel_out(terms: &[&NodeTerm]) -> bool {
-    let only = |term: &NodeTerm| term.requirements().count() == 1;
-    let mut requirements = terms.iter().flat_map(|term| term.requirements());
-    terms.iter().all(|term| only(term))
-        && requirements.all(|one| one.operator == Operator::NotIn)
-        && users_by_subject(terms).len() == 1
-        && terms.iter().flat_map(|term| term.requirements()).map(|one| &one.values).collect::<BTreeSet<_>>().len() > 1
+fn cancel_out(terms: &[Term]) -> bool {
+    let requirements = || terms.iter().flat_map(|term| term.written.requirements());
+    requirements().count() == terms.len()
+        && requirements().all(|one| one.operator == Operator::NotIn)
+        && requirements().map(subject).collect::<BTreeSet<_>>().len() == 1
+        && requirements().map(|one| &one.values).collect::<BTreeSet<_>>().len() > 1
 }
 
-/// ANDs all of `common` into each of `alternatives`. `None` if the result would be absurdly large.
-fn merge(common: &[&NodeTerm], alternatives: &[&NodeTerm]) -> Option<Vec<NodeTerm>> {
+/// ANDs the common terms into each of the others. `None` if none is common, or the result would be absurdly large.
+fn merge(terms: &[Term], is_common: impl Fn(&Term) -> bool) -> Option<Vec<NodeTerm>> {
+    let those = |wanted: bool| terms.iter().filter(|term| is_common(term) == wanted).map(|term| term.written).collect();
+    let (common, alternatives): (Vec<&NodeTerm>, Vec<&NodeTerm>) = (those(true), those(false));
     let size: usize = common.iter().flat_map(|term| term.requirements()).map(|one| 1 + one.values.len()).sum();
     let nothing = NodeTerm::default();
-    let alternatives = if alternatives.is_empty() { &[&nothing] } else { alternatives };
+    let alternatives = if alternatives.is_empty() { vec![&nothing] } else { alternatives };
     let extended = alternatives.iter().map(|alternative| {
         let mut merged = (*alternative).clone();
-        for term in common {
+        for term in &common {
             merged.match_expressions.extend_from_slice(&term.match_expressions);
             merged.match_fields.extend_from_slice(&term.match_fields);
             merged.unknown.extend(term.unknown.clone());
         }
         merged
     });
-    (size * alternatives.len() <= limits::ITEMS).then(|| extended.collect())
+    (1..=limits::ITEMS).contains(&(size * alternatives.len())).then(|| extended.collect())
 }

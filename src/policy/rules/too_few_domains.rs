@@ -2,12 +2,11 @@
 
 use crate::policy::{Case, Fault, Need, Plan, Rule};
 use crate::text::count;
-use crate::topology::keys::HOSTNAME;
 use crate::topology::{Coverage, Nodes};
 use crate::workload::{Constraint, Placement, PodTerm, REVISION_LABELS};
 
 pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
-    let mut found = Vec::new();
+    let (mut found, growth) = (Vec::new(), case.growth(nodes));
     for (_, coverage) in one_per_domain(case, nodes, &plan.placement) {
         if let Some(replicas) = case.replicas()?.filter(|replicas| *replicas > coverage.domains) {
             let problem = format!("required anti-affinity on {} leaves replicas Pending", coverage.key);
@@ -18,7 +17,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             ));
         }
     }
-    for constraint in plan.placement.hard_constraints().filter(|one| !is_elastic(nodes, &one.topology_key)) {
+    for constraint in plan.placement.hard_constraints().filter(|one| !growth.brings_domains_of(&one.topology_key)) {
         let Some(wanted) = constraint.min_domains.filter(|_| constraint.selects(&case.workload.labels)) else {
             continue;
         };
@@ -49,7 +48,7 @@ pub fn one_per_domain<'a>(
     let terms = placement.affinity.apart.required.iter().map(|term| (term, nodes.coverage(&term.topology_key)));
     terms.filter(move |(term, coverage)| {
         coverage.labelled == coverage.nodes
-            && !is_elastic(nodes, coverage.key)
+            && !case.growth(nodes).brings_domains_of(coverage.key)
             && workload.is_selected_by(term)
             && workload.shares(term.selector(&workload.labels))
     })
@@ -62,9 +61,4 @@ pub fn exceeds_cap(case: Case, constraint: &Constraint, domains: usize) -> Resul
         constraint.selector(&case.workload.labels).is_some_and(|own| own.mentions(&REVISION_LABELS));
     let surge = usize::from(controller.must_surge && !counts_one_revision);
     Ok(controller.replicas + surge > domains.saturating_mul(constraint.max_skew as usize))
-}
-
-/// Karpenter brings a node for a pod that needs one.
-fn is_elastic(nodes: &Nodes, key: &str) -> bool {
-    key == HOSTNAME && nodes.any_from_karpenter()
 }

@@ -80,3 +80,40 @@ scenarios:
     nodes: [{name: big}, {name: tiny, count: 2, cpu: 1}]
     workloads: [{name: web, replicas: 3, cpu: "2", spec: {topologySpreadConstraints: [*hard]}}]
     steps: [create, expect: {per_node: [3]}]
+
+  - name: many-replicas-still-part
+    why: Above twenty the hard rule only stops one node taking them all, even against a preference to pack.
+    nodes: [{name: worker, count: 2}]
+    workloads:
+      - name: api
+        replicas: 30
+        spec:
+          affinity:
+            podAntiAffinity: *one-per-zone
+            podAffinity: &pack
+              preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, podAffinityTerm: {topologyKey: kubernetes.io/hostname, labelSelector: *own}}]
+    steps: [create, expect: {running: 30, domains: {kubernetes.io/hostname: 2}}]
+
+  - name: high-priority-replicas-still-part
+    why: With a domain for each, a pod that can preempt gets the same remedy as any other.
+    nodes: [{name: worker, count: 3}]
+    workloads: [{name: api, replicas: 3, high_priority: true, spec: {affinity: {podAntiAffinity: *one-per-zone, podAffinity: *pack}}}]
+    steps: [create, expect: {per_node: [1, 1, 1]}]
+
+  - name: a-pod-beyond-rescue-prefers-the-merged-nodes
+    why: Nothing would replace it, so the merge is a preference, which is enough while those nodes have room.
+    nodes: [{name: amd, cpu: 4, labels: {kubernetes.io/arch: amd64}}, {name: arm, cpu: 256, labels: {kubernetes.io/arch: arm64}}]
+    workloads:
+      - name: vm
+        kind: Pod
+        owner: {apiVersion: vm.example/v1, kind: Machine}
+        replicas: 3
+        cpu: "1"
+        spec:
+          affinity:
+            nodeAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                nodeSelectorTerms:
+                  - matchExpressions: [{key: kubernetes.io/os, operator: In, values: [linux]}]
+                  - matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64]}]
+    steps: [create, expect: {nodes: [amd-0]}]

@@ -1,0 +1,92 @@
+//! Taints, and which of them pass. A drain or an outage must not change the diagnosis.
+
+use serde::Deserialize;
+
+use crate::workload::Toleration;
+use crate::workload::read::or_default;
+
+/// What a cordon amounts to, whether or not the node controller has added it yet.
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+/// A `*` stands for any beginning or end.
+const PASSING: [(&str, Cause); 20] = [
+    (CORDON, Cause::Outage),
+    ("node.kubernetes.io/not-ready", Cause::Outage),
+    ("node.kubernetes.io/unreachable", Cause::Outage),
+    ("node.kubernetes.io/memory-pressure", Cause::Outage),
+    ("node.kubernetes.io/disk-pressure", Cause::Outage),
+    ("node.kubernetes.io/pid-pressure", Cause::Outage),
+    ("node.kubernetes.io/network-unavailable", Cause::Outage),
+    ("*/agent-not-ready", Cause::Outage),
+    ("*-taint.cluster-autoscaler.kubernetes.io/*", Cause::Outage),
+    ("node.cloudprovider.kubernetes.io/uninitialized", Cause::Joining),
+    ("node.cluster.x-k8s.io/uninitialized", Cause::Joining),
+    ("karpenter.sh/unregistered", Cause::Joining),
+    ("readiness.k8s.io/*", Cause::Joining),
+    ("node.kubernetes.io/out-of-service", Cause::Leaving),
+    ("node.cloudprovider.kubernetes.io/shutdown", Cause::Leaving),
+    ("ToBeDeletedByClusterAutoscaler", Cause::Leaving),
+    ("karpenter.sh/disrupted", Cause::Leaving),
+    ("karpenter.sh/disruption", Cause::Leaving),
+    ("cloud.google.com/impending-node-termination", Cause::Leaving),
+    ("aws-node-termination-handler/*", Cause::Leaving),
+];
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
+pub struct Taint {
+    pub key: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub value: String,
+    pub effect: Effect,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+pub enum Effect {
+    NoSchedule,
+    NoExecute,
+    PreferNoSchedule,
+}
+
+/// Why a node has a taint.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// Somebody has set the node aside.
+    Lasting,
+    Outage,
+    Joining,
+    Leaving,
+}
+
+impl Taint {
+    pub(super) fn cordon() -> Self {
+        Self { key: CORDON.to_owned(), value: String::new(), effect: Effect::NoSchedule }
+    }
+
+    pub(super) fn cause(&self) -> Cause {
+        let matches = |pattern: &str| match (pattern.strip_prefix('*'), pattern.strip_suffix('*')) {
+            (Some(_), Some(_)) => self.key.contains(pattern.trim_matches('*')),
+            (Some(end), None) => self.key.ends_with(end),
+            (None, Some(start)) => self.key.starts_with(start),
+            (None, None) => self.key == pattern,
+        };
+        PASSING.iter().find(|(pattern, _)| matches(pattern)).map_or(Cause::Lasting, |(_, cause)| *cause)
+    }
+
+    pub(super) fn repels(&self, tolerations: &[Toleration]) -> bool {
+        !tolerations.iter().any(|toleration| self.is_tolerated_by(toleration))
+    }
+
+    fn is_tolerated_by(&self, toleration: &Toleration) -> bool {
+        let effect = if self.effect == Effect::NoExecute { "NoExecute" } else { "NoSchedule" };
+        let numbers = || Some((self.value.parse::<i64>().ok()?, toleration.value.parse::<i64>().ok()?));
+        (toleration.key.is_empty() || toleration.key == self.key)
+            && (toleration.effect.is_empty() || toleration.effect == effect)
+            && match toleration.operator.as_str() {
+                "Exists" => true,
+                "" | "Equal" => toleration.value == self.value,
+                "Gt" => numbers().is_some_and(|(taint, bound)| taint > bound),
+                "Lt" => numbers().is_some_and(|(taint, bound)| taint < bound),
+                _ => false,
+            }
+    }
+}

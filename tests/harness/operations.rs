@@ -1,0 +1,88 @@
+//! What operators, and outages, do to a cluster.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Cluster, path_of};
+
+pub const HIGH_PRIORITY: &str = "high";
+
+impl Cluster {
+    /// The storage class of [`local_volume`], and [`HIGH_PRIORITY`].
+    pub fn add_classes(&self, storage: &str) {
+        let class = json!({"metadata": {"name": storage}, "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+        self.post("/apis/storage.k8s.io/v1/storageclasses", &class);
+        let high = json!({"metadata": {"name": HIGH_PRIORITY}, "value": 1000});
+        let answer = self.call("POST", "/apis/scheduling.k8s.io/v1/priorityclasses", &high);
+        assert!(answer.is_ok() || answer.status == 409, "{answer:?}");
+    }
+
+    pub fn taint(&self, node: &str, key: &str) {
+        self.change_taints(node, key, true, &json!({}));
+    }
+
+    /// With the taint that the node controller would add.
+    pub fn cordon(&self, node: &str, is_cordoned: bool) {
+        self.change_taints(
+            node,
+            "node.kubernetes.io/unschedulable",
+            is_cordoned,
+            &json!({"unschedulable": is_cordoned}),
+        );
+    }
+
+    /// The node stops answering, and its pods are given up.
+    pub fn lose(&self, node: &str) {
+        let unknown = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+        self.patch(&format!("/api/v1/nodes/{node}/status"), &unknown);
+        self.taint(node, "node.kubernetes.io/unreachable");
+        self.pods_on(node).iter().for_each(|pod| self.remove(pod));
+    }
+
+    pub fn pods_on(&self, node: &str) -> Vec<Value> {
+        super::items(&self.get(&format!("/api/v1/pods?fieldSelector=spec.nodeName={node}")))
+    }
+
+    /// Deletes this pod, unless it has gone already.
+    pub fn remove(&self, pod: &Value) {
+        let answer = self.call("DELETE", &path_of(pod), &json!({"preconditions": {"uid": pod["metadata"]["uid"]}}));
+        assert!(matches!(answer.status, 200 | 404 | 409), "{answer:?}");
+    }
+
+    /// Whether its budget let it go.
+    pub fn evict(&self, pod: &Value) -> bool {
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}});
+        self.call("POST", &format!("{}/eviction", path_of(pod)), &eviction).is_ok()
+    }
+
+    fn change_taints(&self, node: &str, key: &str, is_wanted: bool, spec: &Value) {
+        let (path, mut spec) = (format!("/api/v1/nodes/{node}"), spec.clone());
+        let mut taints = self.get(&path)["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.retain(|taint| taint["key"] != key);
+        taints.extend(is_wanted.then(|| json!({"key": key, "effect": "NoSchedule"})));
+        spec["taints"] = taints.into();
+        self.patch(&path, &json!({"spec": spec}));
+        let_watches_catch_up();
+    }
+}
+
+pub fn local_volume(name: &str, class: &str, node: &str) -> Value {
+    let on_node = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
+        "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": class,
+        "local": {"path": format!("/disks/{name}")}, "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
+    }})
+}
+
+/// For a StatefulSet's `volumeClaimTemplates`.
+pub fn local_claim(class: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
+    json!({"metadata": {"name": "data"}, "spec": spec})
+}
+
+/// Neither the scheduler nor the API server's own caches say when they have seen a change.
+pub fn let_watches_catch_up() {
+    std::thread::sleep(Duration::from_millis(400));
+}
