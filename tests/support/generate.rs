@@ -19,14 +19,17 @@ const ANNOTATION_BYTES: usize = 256 * 1024;
 
 /// The same cases on every run. `SPREADGUARD_CASES` and `SPREADGUARD_SEED` ask for more, or for others.
 pub fn config(cases: u32) -> Config {
-    let variable = |name: &str| std::env::var(name).ok().map(|text| text.parse::<u32>().unwrap());
-    let rng_seed = RngSeed::Fixed(variable("SPREADGUARD_SEED").unwrap_or(1).into());
+    let rng_seed = RngSeed::Fixed(setting("SPREADGUARD_SEED").unwrap_or(1).into());
     Config {
-        cases: variable("SPREADGUARD_CASES").unwrap_or(cases),
+        cases: setting("SPREADGUARD_CASES").unwrap_or(cases),
         rng_seed,
         failure_persistence: None,
         ..Config::default()
     }
+}
+
+pub fn setting(variable: &str) -> Option<u32> {
+    std::env::var(variable).ok().map(|text| text.parse().unwrap())
 }
 
 pub fn draw<S: Strategy>(strategy: &S, runner: &mut TestRunner) -> S::Value {

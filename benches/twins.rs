@@ -1,0 +1,18 @@
+//! `cargo bench --bench twins`: how long pods wait with and without spreadguard, in the twin test's generated cases.
+
+#[path = "../tests/harness/mod.rs"]
+mod harness;
+#[path = "../tests/twins/play/mod.rs"]
+mod play;
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+const CASES: u32 = 48;
+/// Few, so that pods do not wait for a busy scheduler.
+const AT_ONCE: usize = 4;
+
+fn main() {
+    let outcomes = play::all(env!("CARGO_BIN_EXE_spreadguard").as_ref(), CASES, AT_ONCE);
+    println!("{}", play::summary(&outcomes));
+    outcomes.iter().filter_map(|outcome| outcome.harm.as_ref()).for_each(|harm| println!("{harm}"));
+}

@@ -1,0 +1,24 @@
+//! Never worse off: generated clusters, workloads and events, each played with and without the opt-in.
+
+#[path = "../harness/mod.rs"]
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod play;
+
+const CASES: u32 = 16;
+/// Most of a case is waiting to be sure that nothing more happens.
+const AT_ONCE: usize = 16;
+
+#[test]
+fn no_pod_waits_and_no_bystander_goes_that_the_bare_twin_spares() {
+    let outcomes = play::all(env!("CARGO_BIN_EXE_spreadguard").as_ref(), CASES, AT_ONCE);
+    println!("{}", play::summary(&outcomes));
+    let harms: Vec<&str> = outcomes.iter().filter_map(|outcome| outcome.harm.as_deref()).collect();
+    assert!(harms.is_empty(), "{} of {} cases:\n{}", harms.len(), outcomes.len(), harms.join("\n\n"));
+    assert!(
+        outcomes.len() < CASES as usize || outcomes.iter().any(|outcome| outcome.waits[1].rescued > 0),
+        "no case needed rescue"
+    );
+}
