@@ -411,11 +411,6 @@ fn unusable_domain() {
         case("after a rescue", nodes, &spread(&[hard(ZONE)])).given(Sandbox::set_rescued),
         case("it can preempt", nodes, &preempting),
         case(
-            "the same, where a zone could seem emptier",
-            &["ZONE=a", "ZONE=b", "ZONE=b !gpu", "ZONE=c !gpu"],
-            &preempting
-        ),
-        case(
             "joining",
             &["ZONE=a", "ZONE=b !readiness.k8s.io/cni", "ZONE=c !gpu !node.cluster.x-k8s.io/uninitialized"],
             &spread(&[hard(ZONE)])

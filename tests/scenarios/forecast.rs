@@ -60,9 +60,10 @@ impl Forecast {
             assert_eq!(ours(&foreseen), ours(object), "preview and admission differ on {}", workload.name);
         }
 
-        // One pod of an operator's is previewed alone, and a pod with no usable node has no worst case.
+        // One pod of an operator's is previewed alone, and a worst case takes some node to be usable and all to have room.
+        let lacks_room = live.iter().any(|pod| pod["status"].to_string().contains("Insufficient"));
         let worst = &self.preview["worstCase"][if is_enforced { "after" } else { "before" }];
-        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() {
+        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() && !lacks_room {
             let mut placement = cluster.placement(NAMESPACE, &workload.selector());
             let pending = placement.remove("Pending").unwrap_or(0);
             let most = placement.into_values().max().unwrap_or(0);

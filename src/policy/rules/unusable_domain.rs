@@ -16,7 +16,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         let key = &constraint.topology_key;
         let counted = case.topology.counted(constraint, &plan.placement, &workload.tolerations).settled();
         let all = counted.coverage(key).domains;
-        let usable = counted.clone().tolerated(&workload.tolerations).coverage(key).domains;
+        let usable = counted.tolerated(&workload.tolerations).coverage(key).domains;
         if usable == all || usable == 0 {
             continue;
         }
@@ -30,7 +30,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             if super::too_few_domains::exceeds_cap(case, constraint, usable)? {
                 plan.advise(fault, "change nodeTaintsPolicy from Ignore to Honor");
             }
-        } else if let Some(advice) = advice_instead(case, nodes, constraint, &counted) {
+        } else if let Some(advice) = advice_instead(case, nodes, constraint) {
             plan.advise(fault, advice);
         } else {
             let honouring = Constraint { node_taints_policy: Some(Inclusion::Honor), ..constraint.clone() };
@@ -41,22 +41,15 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 }
 
 /// Honouring taints also stops counting the pods that run on tainted nodes, so it can block a rule that works.
-fn advice_instead(case: Case, nodes: &Nodes, constraint: &Constraint, counted: &Nodes) -> Option<String> {
+fn advice_instead(case: Case, nodes: &Nodes, constraint: &Constraint) -> Option<String> {
     let reason = if constraint.min_domains.is_some_and(|wanted| wanted > 1) {
         "minDomains may then be unmet"
     } else if case.growth(nodes) != Growth::Fixed {
         "a Pending pod may bring a node there"
-    } else if case.workload.can_preempt && has_mixed_domain(case, &constraint.topology_key, counted) {
-        "it could preempt other pods"
+    } else if case.workload.can_preempt {
+        "it would preempt other pods for an even count"
     } else {
         case.beyond_rescue()?
     };
     Some(format!("if the taints are to stay, set nodeTaintsPolicy: Honor (not done: {reason})"))
-}
-
-/// Whether a domain has both open and tainted nodes. Only such a one can seem emptier once taints are honoured.
-fn has_mixed_domain(case: Case, key: &str, counted: &Nodes) -> bool {
-    let open = counted.clone().present(&case.workload.tolerations);
-    let closed = counted.clone().without(&open);
-    open.coverage(key).domains + closed.coverage(key).domains > counted.coverage(key).domains
 }

@@ -23,7 +23,7 @@ scenarios:
   - name: one-full-one-away-one-tainted
     why: Each kind of closed node at once, under each kind of owner.
     nodes: [{name: worker, count: 2}, {name: full, cpu: 50m}, {name: away}, {name: set-aside, taints: [{key: gpu, effect: NoSchedule}]}]
-    workloads: [*members, {name: api, replicas: 5, spec: *one-per-zone}, {name: wide, replicas: 30, spec: *one-per-zone}]
+    workloads: [{<<: *members, replicas: 5}, {name: api, replicas: 5, spec: *one-per-zone}, {name: wide, replicas: 30, spec: *one-per-zone}]
     steps: [cordon: away-0, create, expect: {}, drain: worker-0, expect: {nodes: [worker-1]}]
 
   - name: a-long-ordered-start-beside-a-full-node
@@ -64,3 +64,14 @@ scenarios:
     nodes: [{name: worker, count: 2}, {name: full, cpu: 50m}]
     workloads: [{name: web, replicas: 4, spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule}]}}]
     steps: [create, expect: {running: 4}]
+
+  - name: lifting-a-cap-evicts-no-bystander
+    why: With the tainted node no longer counted, the author's even count would be reached by preemption.
+    nodes: [{name: roomy}, {name: busy, cpu: 3}, {name: set-aside, taints: [{key: gpu, effect: NoSchedule}]}]
+    workloads:
+      - name: api
+        replicas: 4
+        cpu: "1"
+        high_priority: true
+        spec: {topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule, labelSelector: *own}]}
+    steps: [fill: {busy-0: 2}, create, expect: {running: 2, pending: 2, fillers: 1}]
