@@ -5,10 +5,10 @@ ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin spreadguard
+RUN cargo build --profile dist --locked --bin spreadguard
 
 FROM ${RUNTIME_IMAGE}
-COPY --from=build /source/target/release/spreadguard /usr/local/bin/spreadguard
+COPY --from=build /source/target/dist/spreadguard /usr/local/bin/spreadguard
 COPY LICENSE /usr/share/licenses/spreadguard/LICENSE
 USER 65532:65532
 EXPOSE 8443 8080

@@ -6,7 +6,7 @@ mod support;
 use divan::Bencher;
 use divan::counter::ItemsCount;
 use serde_json::{Value, json};
-use spreadguard::internals::Sandbox;
+use spreadguard::internals::{Sandbox, snapshot_of_file};
 use support::{HOSTNAME, ZONE, apart, hard, node_terms, realistic_node, spread, term, typical_pod, with, workload};
 
 #[global_allocator]
@@ -106,4 +106,20 @@ fn preview_workloads(bencher: Bencher, workloads: usize) {
         assert_eq!(report["workloads"].as_array().unwrap().len(), workloads);
         text
     });
+}
+
+/// As many replicas as nodes, in zones of two nodes.
+#[divan::bench(args = [100, 1_000, 10_000], sample_count = 5)]
+fn worst_case_in_small_domains(bencher: Bencher, nodes: usize) {
+    let (sandbox, file) =
+        (Sandbox::new(support::paired_nodes(nodes)), workload("Deployment", nodes, &spread(&[hard(ZONE)])).to_string());
+    assert!(sandbox.preview(file.as_bytes()).0["workloads"][0]["worstCase"].is_object());
+    bencher.bench_local(|| sandbox.preview(file.as_bytes()));
+}
+
+/// From JSON to the report, for one owner's pods that all differ.
+#[divan::bench(args = [200, 2_000, 20_000], sample_count = 3)]
+fn audit_of_unlike_pods(bencher: Bencher, pods: usize) {
+    let file = support::unlike_pods(pods);
+    bencher.bench_local(|| snapshot_of_file(file.as_bytes()));
 }

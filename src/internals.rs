@@ -1,4 +1,4 @@
-//! The pure core without a server or a cluster, for this repository's tests, benchmarks and fuzzers.
+//! The real handler without a socket or a cluster, for this repository's tests, benchmarks and fuzzers.
 //!
 //! It is behind the `internals` feature, and may change in any release.
 
@@ -9,59 +9,92 @@
     reason = "bad fixtures should stop a test"
 )]
 
+use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use indicatif::ProgressBar;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use crate::document::Source;
-use crate::policy::{Case, Facts, Lookup, Settings};
-use crate::preview::{self, Manifests, Preview};
-use crate::topology::{NodeObject, NodeStore, Topology};
-use crate::webhook::review::{self, Request, Response};
-use crate::webhook::verdict;
-use crate::workload::{Controller, Kind, Mode, Namespace, Workload, parse};
+use crate::cluster::{Access, survey};
+use crate::manifest::{Manifests, Source, read_policy};
+use crate::output::audit;
+use crate::output::preview::{self, Drawn, Preview};
+use crate::policy::{Assessment, Case, Facts, Lookup, Need, RULES, Settings, assess};
+use crate::server::admission::{self, Context, Report};
+use crate::snapshot::{NodeObject, NodeStore, Topology};
+use crate::workload::{Controller, Invalid, Kind, Mode, Namespace, Workload, parse};
 
 /// Nodes, a policy, and the answers that look-ups would give.
 pub struct Sandbox {
     store: NodeStore,
-    topology: Topology,
-    settings: Settings,
+    topology: Arc<Topology>,
+    settings: Arc<Settings>,
     facts: Facts,
-    mode: Mode,
+    namespace: Arc<Namespace>,
+}
+
+impl Context for Sandbox {
+    fn topology(&self) -> Option<Arc<Topology>> {
+        Some(self.topology.clone())
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.clone()
+    }
+
+    async fn namespace(&self, _: &Workload, _: Instant) -> Arc<Namespace> {
+        self.namespace.clone()
+    }
+
+    async fn settle(
+        &self,
+        _: &Workload,
+        facts: Facts,
+        _: Instant,
+        assess: impl Fn(&Facts) -> Result<Assessment, Need>,
+    ) -> Assessment {
+        assess(&Facts { namespace_selector: facts.namespace_selector, ..self.facts.clone() })
+            .expect("every fact is given")
+    }
+
+    fn report(&self, _: &Report) {}
 }
 
 impl Sandbox {
     pub fn new(nodes: impl IntoIterator<Item = Value>) -> Self {
-        let (store, topology, settings) = Default::default();
-        let mut sandbox = Self { store, topology, settings, facts: Facts::offline(), mode: Mode::Enforce };
-        nodes.into_iter().for_each(|node| _ = sandbox.store.apply(NodeObject::deserialize(node).expect("a node")));
-        sandbox.topology = sandbox.store.index();
-        sandbox
+        let mut store = NodeStore::default();
+        nodes.into_iter().for_each(|node| _ = store.apply(NodeObject::deserialize(node).expect("a node")));
+        let namespace = Arc::new(Namespace { mode: Some(Mode::Enforce), ..Namespace::default() });
+        Self { topology: Arc::new(store.index()), store, settings: Arc::default(), facts: Facts::offline(), namespace }
     }
 
     /// As the watch does, this rebuilds the index only if the store says that something changed.
     pub fn apply_node(&mut self, json: &str) {
         if self.store.apply(parse(json).expect("a node")) {
-            self.topology = self.store.index();
+            self.topology = Arc::new(self.store.index());
         }
     }
 
     pub fn remove_node(&mut self, name: &str) {
         if self.store.remove(name) {
-            self.topology = self.store.index();
+            self.topology = Arc::new(self.store.index());
         }
     }
 
     pub fn set_policy(&mut self, yaml: &str) {
-        self.settings =
-            Source::read("policy", yaml.as_bytes()).and_then(|source| Settings::read(&source)).expect("a policy");
+        let settings = Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source));
+        self.settings = Arc::new(settings.expect("a policy"));
     }
 
     pub fn set_namespace(&mut self, namespace: &Value) {
-        let namespace = Namespace::deserialize(namespace).expect("a namespace");
-        self.mode = namespace.mode.unwrap_or(Mode::Enforce);
-        self.facts.namespace_selector = namespace.node_selector;
+        let mut namespace = Namespace::deserialize(namespace).expect("a namespace");
+        namespace.mode.get_or_insert(Mode::Enforce);
+        self.facts.namespace_selector.clone_from(&namespace.node_selector);
+        self.namespace = Arc::new(namespace);
     }
 
     pub fn set_controller(&mut self, object: &Value) {
@@ -81,38 +114,31 @@ impl Sandbox {
 
     /// The answer to an AdmissionReview, or `None` where the server would say 400.
     pub fn review(&self, body: &[u8]) -> Option<Vec<u8>> {
-        let understood = Request::read(body).ok().and_then(|request| {
-            let workload = Workload::read(request.kind()?, request.object.as_ref()?, request.namespace).ok()?;
-            let verdict = verdict::decide(self.case(&workload), &self.mode, &request).expect("every fact is given");
-            Some(verdict.response.to(&request.uid))
-        });
-        understood.or_else(|| Some(Response::default().to(&review::find_uid(body, false)?)))
+        let answer = admission::review(self, body, None).now_or_never().expect("nothing here waits");
+        assert_ne!(answer.result, "panicked");
+        answer.body.ok()
     }
 
     /// What `preview -o json` prints, and what `preview` prints.
     pub fn preview(&self, file: &[u8]) -> (Value, String) {
-        let mut manifests = Manifests::default();
-        match Source::read("input", file) {
-            Ok(source) => {
-                manifests.add(&source, "default");
-                // Errors are placed by a second reader, which has to cope with whatever the first did.
-                _ = manifests
-                    .workloads
-                    .is_empty()
-                    .then(|| preview::read_nodes(&source, &mut Manifests::default().remarks));
-            }
-            Err(error) => manifests.remarks.errors.push(error),
-        }
-        let each = manifests
-            .workloads
-            .iter()
-            .map(|workload| preview::preview(self.case(workload)).expect("every fact is given"));
+        let Manifests { workloads, remarks, .. } = manifests(file);
+        let each =
+            workloads.iter().map(|(workload, _)| Preview::new(self.case(workload), self.assess(workload), Drawn::All));
         let previews: Vec<Preview> = each.collect();
         let text = preview::render(&previews, self.topology.len());
-        (
-            json!({"workloads": previews, "errors": manifests.remarks.errors, "warnings": manifests.remarks.warnings}),
-            text,
-        )
+        (json!({"workloads": previews, "errors": remarks.errors.list, "warnings": remarks.warnings.list}), text)
+    }
+
+    /// For each finding in a file, its line, its field and its rule.
+    pub fn locate(&self, file: &[u8]) -> Vec<String> {
+        let mut located = Vec::new();
+        for (workload, origin) in manifests(file).workloads {
+            for finding in self.assess(&workload).plan.findings {
+                let fault = Invalid { path: finding.fault.field.path(), cause: finding.fault.rule.name.to_owned() };
+                located.push(origin.remark(&fault.under(workload.kind.pod_spec_path())).to_string());
+            }
+        }
+        located
     }
 
     /// The names of a pod's usable nodes, in order.
@@ -122,8 +148,51 @@ impl Sandbox {
     }
 
     fn case<'a>(&'a self, workload: &'a Workload) -> Case<'a> {
-        Case { workload, topology: &self.topology, facts: &self.facts, settings: &self.settings }
+        Case::new(workload, &self.topology, &self.facts, &self.settings)
     }
+
+    fn assess(&self, workload: &Workload) -> Assessment {
+        assess(self.case(workload)).expect("every fact is given")
+    }
+}
+
+/// A file with no workload in it is read as nodes too.
+fn manifests(file: &[u8]) -> Manifests {
+    let mut manifests = Manifests::default();
+    match Source::read("input", file).map(Rc::new) {
+        Ok(source) => {
+            manifests.add(&source, "default");
+            if manifests.workloads.is_empty() && manifests.remarks.errors.is_empty() {
+                manifests.add_nodes(&source);
+            }
+        }
+        Err(error) => manifests.remarks.errors.push(error),
+    }
+    manifests
+}
+
+/// The snapshot of a file that holds nodes and other objects, and what `audit -o json` would make of it.
+pub fn snapshot_of_file(file: &[u8]) -> (Value, Value) {
+    let (mut manifests, source) = (Manifests::default(), Rc::new(Source::read("input", file).expect("text")));
+    manifests.add(&source, "default");
+    assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
+    let snapshot = manifests.snapshot.finish();
+    (json!(snapshot), json!(audit::audit(&snapshot, Vec::new(), &Settings::default(), &Access::default())))
+}
+
+pub fn snapshot_of_cluster(kubeconfig: &Path) -> Value {
+    actix_web::rt::System::new().block_on(async {
+        let cluster =
+            Access { kubeconfig: Some(kubeconfig.to_owned()), context: None }.connect().await.expect("a kubeconfig");
+        let (snapshot, errors) = survey(&cluster, |_| true, None, &ProgressBar::hidden()).await.expect("a cluster");
+        assert_eq!(errors, [""; 0]);
+        json!(snapshot)
+    })
+}
+
+/// Each rule's name and documentation.
+pub fn rules() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RULES.iter().map(|rule| (rule.name, rule.documentation.trim()))
 }
 
 pub fn policy_schema() -> Value {

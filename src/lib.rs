@@ -4,23 +4,21 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 
-mod audit;
 mod cli;
 mod cluster;
-mod document;
+mod forecast;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
 mod limits;
-mod metrics;
+mod manifest;
 mod names;
+mod output;
 mod patch;
 mod policy;
-mod preview;
-mod report;
+mod server;
+mod snapshot;
 mod text;
-mod topology;
-mod webhook;
 mod workload;
 
 /// Runs the command that the process's arguments name.

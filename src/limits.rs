@@ -23,6 +23,14 @@ pub const KEPT_BYTES: usize = 512 * MIB;
 /// YAML events, and bytes of text, that aliases may repeat in the smallest file. A longer one is allowed more.
 pub const ALIAS_EVENTS: usize = 100_000;
 pub const ALIAS_BYTES: usize = 16 * MIB;
+/// Errors, and warnings, that are shown for one file.
+pub const REMARKS: usize = 100;
+
+/// Past this, no worst case is worked out.
+pub const DRAWN_REPLICAS: usize = 10_000;
+/// Nor, under two hard rules or more, past these. A class is the nodes that those rules cannot tell apart.
+pub const SEARCHED_REPLICAS: usize = 500;
+pub const SEARCHED_CLASSES: usize = 500;
 
 /// The API server's limit on all annotations of an object, keys included.
 pub const ANNOTATION_BYTES: usize = 256 * KIB;

@@ -5,9 +5,11 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Common, Status, complain, emit};
-use crate::audit::{self, Audited, Survey};
-use crate::policy::Settings;
-use crate::report::json;
+use crate::cluster::survey;
+use crate::manifest::load_policy;
+use crate::output::audit::{self, Audited};
+use crate::output::json;
+use crate::snapshot::Part;
 
 #[derive(Args)]
 pub struct AuditCommand {
@@ -32,20 +34,22 @@ enum Format {
 
 impl AuditCommand {
     pub async fn run(self) -> Result<Status> {
-        let settings = Settings::load(self.common.policy.as_deref()).context("--policy")?;
+        let settings = load_policy(self.common.policy.as_deref()).context("--policy")?;
         let access = self.common.access();
-        let api = access.connect().await?;
-        let namespace = (!self.all_namespaces).then(|| self.namespace.as_deref().unwrap_or(api.default_namespace()));
+        let cluster = access.connect().await?;
+        let namespace =
+            (!self.all_namespaces).then(|| self.namespace.as_deref().unwrap_or(cluster.client.default_namespace()));
         // indicatif draws nothing unless standard error is a terminal.
         let style = ProgressStyle::with_template("reading {msg:22} {bar:30} {pos}/{len}")?;
         let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-        let mut survey = Survey::take(&api, namespace, &progress).await?;
+        // No rule reads budgets, so no permission on them is asked for.
+        let (snapshot, mut errors) = survey(&cluster, |part| part != Part::Budget, namespace, &progress).await?;
         drop(progress);
-        if survey.topology.is_empty() && survey.errors.is_empty() {
-            survey.errors.push("the cluster has no node, so no rule was checked".to_owned());
+        if snapshot.topology.is_empty() && errors.is_empty() {
+            errors.push("the cluster has no node, so no rule was checked".to_owned());
         }
 
-        let audit = audit::audit(&survey, &settings, &access);
+        let audit = audit::audit(&snapshot, errors, &settings, &access);
         emit(&match self.output {
             Format::Text => audit::render(&audit),
             Format::Json => json(&audit, true),

@@ -78,7 +78,7 @@ impl Status {
 
 pub fn run() -> ExitCode {
     // With two providers compiled in, rustls would refuse to choose.
-    let _ = crate::cluster::certificates::cryptography().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let status = match definition().try_get_matches().and_then(|matches| Command::from_arg_matches(&matches)) {
         Ok(command) => actix_web::rt::System::new().block_on(command.run()).unwrap_or_else(|error| {
             complain("error", &format!("{error:#}"));

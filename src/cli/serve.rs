@@ -11,8 +11,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{Common, Status};
-use crate::cluster::certificates::SelfIssued;
-use crate::webhook::{self, Options, Tls};
+use crate::server::certificates::SelfIssued;
+use crate::server::{self, Options, Tls};
 
 const SELF_ISSUED: &str = "Self-issued certificates (without --tls-cert)";
 
@@ -75,11 +75,11 @@ impl Serve {
             "--ca-lifetime must be at least three times --cert-lifetime"
         );
         self.start_logging();
-        let api = self.common.access().connect().await?;
+        let cluster = self.common.access().connect().await?;
         let tls = match self.tls_cert.zip(self.tls_key) {
             Some((certificate, key)) => Tls::Files { certificate, key },
             None => Tls::SelfIssued(SelfIssued {
-                namespace: self.namespace.unwrap_or_else(|| api.default_namespace().to_owned()),
+                namespace: self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned()),
                 secret: self.tls_secret,
                 webhook_configuration: self.webhook_config,
                 certificate_lifetime: self.cert_lifetime,
@@ -94,7 +94,7 @@ impl Serve {
             max_cache_age: self.max_cache_age,
             shutdown_delay: self.shutdown_delay,
         };
-        webhook::serve(options, api).await.map(|()| Status::Clean)
+        server::serve(options, cluster).await.map(|()| Status::Clean)
     }
 
     fn start_logging(&self) {

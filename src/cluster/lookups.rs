@@ -6,16 +6,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use kube::api::ListParams;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
-use tracing::warn;
 
 use super::recent::Answers;
-use super::{Api, ApiError, Resource};
-use crate::metrics::Metrics;
+use super::{ApiError, Cluster, Slim, optional, resource};
 use crate::policy::{Facts, Lookup, Need};
-use crate::topology::Neighbour;
-use crate::workload::read::or_default;
-use crate::workload::{Controller, Kind, Namespace, NodeTerms, Object, Owner, Workload, parse};
+use crate::snapshot::{Part, Pod, VolumeObject};
+use crate::workload::{Controller, Kind, Namespace, NodeTerms, Owner, Workload, parse};
 
 /// Long enough for one burst of pods, and short enough that a change of scale is soon seen.
 const BRIEFLY: Duration = Duration::from_secs(2);
@@ -24,9 +22,19 @@ const PAGE: u32 = 250;
 
 type Answer<T> = Result<T, ApiError>;
 
+type Observer = dyn Fn(Subject, Option<Failure>) + Send + Sync;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the API server did not answer in time")]
+    TimedOut,
+    #[error(transparent)]
+    Refused(ApiError),
+}
+
 pub struct Lookups {
-    api: Api,
-    metrics: Arc<Metrics>,
+    cluster: Cluster,
+    observer: Box<Observer>,
     controllers: Answers<Answer<Arc<Controller>>>,
     claims: Answers<Answer<Claim>>,
 }
@@ -56,8 +64,14 @@ impl<'a> From<&'a Workload> for Subject<'a> {
 }
 
 impl Lookups {
-    pub fn new(api: Api, metrics: Arc<Metrics>) -> Self {
-        Self { api, metrics, controllers: Answers::new(BRIEFLY), claims: Answers::new(BRIEFLY) }
+    /// `observer` is told how each look-up ends.
+    pub fn new(cluster: Cluster, observer: impl Fn(Subject, Option<Failure>) + Send + Sync + 'static) -> Self {
+        Self {
+            cluster,
+            observer: Box::new(observer),
+            controllers: Answers::new(BRIEFLY),
+            claims: Answers::new(BRIEFLY),
+        }
     }
 
     /// Calls `decide` until it lacks nothing.
@@ -90,16 +104,11 @@ impl Lookups {
 
     /// Never shared: a fetch that is under way may have begun before the label was set.
     pub async fn namespace(&self, subject: Subject<'_>, deadline: Instant) -> Option<Namespace> {
-        let fetching = self.api.get(Resource::NAMESPACES, None, subject.namespace);
+        let fetching = self.find(Part::Namespace, None, subject.namespace);
         Box::pin(self.bounded(subject, deadline, fetching)).await.map(Option::unwrap_or_default)
     }
 
-    pub(super) async fn controller(
-        &self,
-        namespace: &str,
-        owner: &Owner,
-        deadline: Instant,
-    ) -> Option<Arc<Controller>> {
+    pub async fn controller(&self, namespace: &str, owner: &Owner, deadline: Instant) -> Option<Arc<Controller>> {
         let fetching = async {
             let own = self.read_controller(Kind::of(owner).unwrap_or(Kind::ReplicaSet), namespace, &owner.name).await?;
             if Kind::of(&own.workload) != Some(Kind::Deployment) {
@@ -113,43 +122,40 @@ impl Lookups {
             Kind::of(owner) == Some(Kind::ReplicaSet) && found.as_ref().is_ok_and(|controller| controller.replicas > 1)
         };
         let subject = Subject { namespace, kind: &owner.kind, name: &owner.name };
-        self.bounded(subject, deadline, self.controllers.get((namespace, owner), fetching, lasts)).await
+        self.bounded(subject, deadline, self.controllers.get((namespace, owner), Box::pin(fetching), lasts)).await
     }
 
     /// How many members of a pod's StatefulSet are not ready.
-    pub(super) async fn members_down(&self, member: &Workload, deadline: Instant) -> Option<u32> {
+    pub async fn members_down(&self, member: &Workload, deadline: Instant) -> Option<u32> {
         let subject = Subject::from(member);
-        let fetching = self.api.get(Resource::of(Kind::StatefulSet), Some(subject.namespace), subject.name);
+        let fetching = self.find(Part::Controller(Kind::StatefulSet), Some(subject.namespace), subject.name);
         let StatefulSet { spec, status } = self.bounded(subject, deadline, fetching).await??;
         Some(spec.replicas.saturating_sub(status.ready_replicas))
     }
 
     /// The pods of `pod`'s namespace that have these labels and a node.
-    pub(super) async fn neighbours(&self, pod: &Workload, labels: &str, deadline: Instant) -> Option<Vec<Neighbour>> {
+    pub async fn neighbours(&self, pod: &Workload, labels: &str, deadline: Instant) -> Option<Vec<Pod>> {
         let placed = ListParams::default().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
         // The API server's cache spares etcd, but comes in one piece, which a whole namespace might be too large for.
         let params = if labels.is_empty() { placed.limit(PAGE) } else { placed.labels(labels).match_any() };
-        let mut neighbours = Vec::new();
-        let add = |json: &str, _| {
-            if let Ok(Object { metadata: Some(metadata), spec }) = parse(json) {
-                let is_terminating = metadata.deletion_timestamp.is_some();
-                neighbours.push(Neighbour { labels: metadata.labels, node: spec.node_name, is_terminating });
-            }
-        };
-        self.bounded(pod.into(), deadline, self.api.list(Resource::PODS, Some(&pod.namespace), params, add)).await?;
+        let (pods, mut neighbours) = (resource(Part::Pod.type_names()), Vec::new());
+        let add = |object: &Slim, _| neighbours.extend(Pod::read(object.json(), "").ok().flatten());
+        self.bounded(pod.into(), deadline, self.cluster.list(&pods, Some(&pod.namespace), params, add)).await?;
         Some(neighbours)
     }
 
     async fn read_controller(&self, kind: Kind, namespace: &str, name: &str) -> Answer<Controller> {
-        let json = self.api.get_json(Resource::of(kind), Some(namespace), name).await?;
-        let controller = parse(&json).and_then(|object| Controller::read(kind, &object));
-        controller
-            .map_err(|fault| ApiError::new("get", Resource::of(kind), format!("unreadable {}", fault.path.join("."))))
+        let read = |json: &str| Controller::read(kind, &parse(json)?);
+        self.cluster.get(&resource(Part::Controller(kind).type_names()), Some(namespace), name, read).await
+    }
+
+    async fn find<T: DeserializeOwned>(&self, part: Part, namespace: Option<&str>, name: &str) -> Answer<Option<T>> {
+        optional(self.cluster.get(&resource(part.type_names()), namespace, name, |json| parse(json)).await)
     }
 
     async fn volumes(&self, workload: &Workload) -> Answer<Vec<NodeTerms>> {
         if workload.claims.len() > MOST_CLAIMS {
-            return Err(ApiError::new("get", Resource::CLAIMS, format!("a pod has over {MOST_CLAIMS}")));
+            return Err(ApiError::new("get persistentvolumeclaims", None, format!("a pod has over {MOST_CLAIMS}")));
         }
         // "Unbound" is never kept: it stops being true the moment that the pod is scheduled.
         let lasts = |found: &Answer<Claim>| matches!(found, Ok(Claim::Bound(_)));
@@ -161,11 +167,11 @@ impl Lookups {
     }
 
     async fn claim(&self, namespace: &str, name: &str) -> Answer<Claim> {
-        let found: Option<VolumeObject> = self.api.get(Resource::CLAIMS, Some(namespace), name).await?;
+        let found: Option<VolumeObject> = self.find(Part::Claim, Some(namespace), name).await?;
         let Some(volume) = found.map(|claim| claim.spec.volume_name).filter(|volume| !volume.is_empty()) else {
             return Ok(Claim::Unbound);
         };
-        Ok(Claim::Bound(self.api.get(Resource::VOLUMES, None, &volume).await?.and_then(VolumeObject::node_affinity)))
+        Ok(Claim::Bound(self.find(Part::Volume, None, &volume).await?.and_then(VolumeObject::node_affinity)))
     }
 
     async fn bounded<T>(
@@ -174,15 +180,12 @@ impl Lookups {
         deadline: Instant,
         fetching: impl Future<Output = Answer<T>>,
     ) -> Option<T> {
-        let answer = timeout_at(deadline, fetching).await;
-        let Subject { namespace, kind, name } = subject;
-        match &answer {
-            Ok(Ok(_)) => {}
-            Ok(Err(error)) => warn!(namespace, kind, name, %error, "look-up failed"),
-            Err(_) => warn!(namespace, kind, name, "look-up timed out"),
-        }
-        let found = answer.ok().and_then(Result::ok);
-        self.metrics.lookups.count(if found.is_some() { "ok" } else { "failed" });
+        let (found, failure) = match timeout_at(deadline, fetching).await {
+            Ok(Ok(found)) => (Some(found), None),
+            Ok(Err(error)) => (None, Some(Failure::Refused(error))),
+            Err(_) => (None, Some(Failure::TimedOut)),
+        };
+        (self.observer)(subject, failure);
         found
     }
 }
@@ -199,31 +202,4 @@ struct StatefulSet {
 struct Counts {
     replicas: u32,
     ready_replicas: u32,
-}
-
-/// A PersistentVolume or a claim.
-#[derive(Deserialize)]
-pub struct VolumeObject {
-    #[serde(default)]
-    pub metadata: crate::workload::Metadata,
-    pub spec: VolumeSpec,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct VolumeSpec {
-    #[serde(default, deserialize_with = "or_default")]
-    pub volume_name: String,
-    node_affinity: Option<VolumeAffinity>,
-}
-
-#[derive(Deserialize)]
-struct VolumeAffinity {
-    required: Option<NodeTerms>,
-}
-
-impl VolumeObject {
-    pub fn node_affinity(self) -> Option<NodeTerms> {
-        self.spec.node_affinity?.required
-    }
 }

@@ -1,18 +1,19 @@
-//! All talk with the API server.
+//! All talk with the API server: a snapshot from it, watches, look-ups, and the client that writes go through.
 
 mod api;
-pub mod certificates;
 mod connect;
-mod events;
 mod lookups;
+#[cfg(test)]
+pub mod mock;
 mod recent;
-mod rescue;
-mod view;
+mod slim;
+mod survey;
 mod watch;
 
-pub use self::api::{Api, ApiError, Resource};
+pub use self::api::{ApiError, Cluster, optional};
 pub use self::connect::Access;
-pub use self::events::Events;
-pub use self::lookups::{Lookups, VolumeObject};
-pub use self::rescue::{Rescue, Softened};
-pub use self::view::View;
+pub use self::lookups::{Failure, Lookups, Subject};
+pub use self::recent::Recent;
+pub use self::slim::{Slim, resource};
+pub use self::survey::survey;
+pub use self::watch::{Freshness, Mirror, Watch};

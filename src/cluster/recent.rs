@@ -38,9 +38,9 @@ impl<T: Clone> Recent<T> {
         if let Some((_, known)) = entries.get(&key).filter(|(since, _)| since.elapsed() < self.lifetime) {
             return known.clone();
         }
-        let made = make();
-        entries.put(key, (Instant::now(), made.clone()));
-        made
+        let new = make();
+        entries.put(key, (Instant::now(), new.clone()));
+        new
     }
 
     fn entries(&self) -> MutexGuard<'_, LruCache<u64, (Instant, T)>> {

@@ -1,28 +1,34 @@
 //! List, then watch, for ever.
 //!
-//! kube's own `watcher` cannot tell a quiet watch from a dead one. Here the server is asked to end each watch after a
-//! short while, and every orderly end confirms that nothing was missed.
+//! kube's own watch takes a broken connection for an orderly end, and so cannot tell a quiet watch from a dead one.
+//! Here the server is asked to end each watch after a short while. That comes from its cache, so only a read from etcd
+//! afterwards confirms that nothing was missed.
 
 use std::collections::HashSet;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::{AsyncBufReadExt, StreamExt};
 use kube::api::{ListParams, WatchParams};
+use kube::core::{Request, Status};
 use serde::Deserialize;
-use serde_json::value::RawValue;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
-use super::{Api, ApiError, Resource};
+use super::{ApiError, Cluster, Slim, resource};
+use crate::snapshot::Part;
 use crate::workload::{Invalid, parse};
 
 /// A page is held whole while it is read, and a node is some 10 KB.
 const PAGE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-const LAST_RETRY: Duration = Duration::from_secs(4);
+const LAST_RETRY: Duration = Duration::from_secs(8);
 const GRACE: Duration = Duration::from_secs(10);
+/// The first watch after a failure is short, so that a mirror that has caught up is soon known to have.
+const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
+/// The server no longer has the changes since our resource version.
+const GONE: u16 = 410;
 
 /// A local copy of one resource. Objects are keyed by name, or by `namespace/name`.
 pub trait Mirror {
@@ -60,8 +66,8 @@ impl Freshness {
 }
 
 pub struct Watch<'a> {
-    pub api: &'a Api,
-    pub resource: Resource,
+    pub cluster: &'a Cluster,
+    pub part: Part,
     pub labels: Option<String>,
     pub fields: Option<String>,
     /// How often a quiet watch is confirmed.
@@ -69,108 +75,154 @@ pub struct Watch<'a> {
     pub freshness: &'a Freshness,
 }
 
+/// What outlasts a failure.
+struct Progress {
+    /// `None` if the next step is a list.
+    version: Option<String>,
+    pause: Duration,
+    /// How long this attempt has spent listing.
+    listing: Duration,
+}
+
 impl Watch<'_> {
     /// Never returns.
     pub async fn run(self, mut mirror: impl Mirror) {
-        let mut pause = FIRST_RETRY;
+        let mut progress = Progress { version: None, pause: FIRST_RETRY, listing: Duration::ZERO };
         loop {
-            let started = Instant::now();
-            // After any failure it lists again, which is right even if etcd was restored from a backup.
-            let Err(error) = self.follow(&mut mirror).await;
-            if started.elapsed() > GRACE {
-                pause = FIRST_RETRY;
-            }
+            let Err(error) = self.follow(&mut mirror, &mut progress).await;
             warn!(%error, "watch interrupted");
-            sleep(pause).await;
-            pause = LAST_RETRY.min(pause * 2);
+            if error.code == Some(GONE) {
+                progress.version = None;
+            }
+            // At random, or every replica would come back at once. A slow list is followed by as long a rest.
+            sleep(progress.pause.mul_f64(0.5 + fastrand::f64()) + std::mem::take(&mut progress.listing)).await;
+            progress.pause = LAST_RETRY.min(progress.pause * 2);
         }
     }
 
-    async fn follow(&self, mirror: &mut impl Mirror) -> Result<std::convert::Infallible, ApiError> {
-        let (label_selector, field_selector) = (self.labels.clone(), self.fields.clone());
-        let listing = ListParams { label_selector, field_selector, limit: Some(PAGE), ..ListParams::default() };
-        let mut keys = HashSet::new();
-        let each = |json: &str, _| {
-            keys.extend(parse(json).ok().map(|Identity { metadata }| self.apply(mirror, &metadata, json)));
+    async fn follow(
+        &self,
+        mirror: &mut impl Mirror,
+        progress: &mut Progress,
+    ) -> Result<std::convert::Infallible, ApiError> {
+        let mut length = self.heartbeat;
+        let version = if let Some(known) = &mut progress.version {
+            self.check_storage(known).await?;
+            length = AFTER_A_FAILURE;
+            known
+        } else {
+            let started = Instant::now();
+            let listed = self.list(mirror).await;
+            progress.listing = started.elapsed();
+            progress.version.insert(listed?)
         };
-        let mut version = self.api.list(self.resource, None, listing.clone(), each).await?;
-        mirror.keep_only(&keys);
-        info!(resource = self.resource.plural, count = keys.len(), "listed");
-        drop(keys);
-
-        let seconds = u32::try_from(self.heartbeat.as_secs()).unwrap_or(u32::MAX).max(1);
-        let ListParams { label_selector, field_selector, .. } = listing;
-        let params = WatchParams { label_selector, field_selector, timeout: Some(seconds), ..WatchParams::default() };
         loop {
-            self.freshness.confirm();
             // A server that ends watches at once is not to be hammered.
             let earliest_next = sleep(FIRST_RETRY);
-            let watching = timeout(self.heartbeat + GRACE, self.watch_once(mirror, &params, &mut version));
-            watching.await.map_err(|_| self.error("the API server went silent"))??;
+            self.in_time(length + GRACE, self.watch_once(mirror, length, version)).await?;
+            self.check_storage(version).await?;
+            self.freshness.confirm();
+            (length, progress.pause, progress.listing) = (self.heartbeat, FIRST_RETRY, Duration::ZERO);
             earliest_next.await;
+        }
+    }
+
+    async fn list(&self, mirror: &mut impl Mirror) -> Result<String, ApiError> {
+        let params = ListParams {
+            label_selector: self.labels.clone(),
+            field_selector: self.fields.clone(),
+            ..ListParams::default()
+        };
+        // To find a few pods, a list from storage would read them all. The watch makes up for what the cache lags by.
+        let params = if self.part == Part::Pod { params.match_any() } else { params.limit(PAGE) };
+        let (resource, mut keys) = (resource(self.part.type_names()), HashSet::new());
+        let each = |object: &Slim, _| _ = keys.insert(self.apply(mirror, object));
+        let version = self.cluster.list(&resource, None, params, each).await?;
+        mirror.keep_only(&keys);
+        self.freshness.confirm();
+        info!(resource = resource.plural, count = keys.len(), "listed");
+        Ok(version)
+    }
+
+    /// Asks etcd for one key. It fails if etcd does not answer, or is behind us because it was restored from a backup.
+    async fn check_storage(&self, version: &str) -> Result<(), ApiError> {
+        let api = self.cluster.slim(&resource(self.part.type_names()), (self.part == Part::Pod).then_some("default"));
+        let one_key = ListParams::default().fields("metadata.name=spreadguard").limit(1);
+        let page = self.in_time(GRACE, self.cluster.send(&self.step(), api.list(&one_key))).await?;
+        let stored = page.metadata.resource_version.unwrap_or_default();
+        match (stored.parse::<u64>(), version.parse::<u64>()) {
+            (Ok(stored), Ok(ours)) if stored < ours => Err(self.error(Some(GONE), "its storage has gone back in time")),
+            _ => Ok(()),
         }
     }
 
     async fn watch_once(
         &self,
         mirror: &mut impl Mirror,
-        params: &WatchParams,
+        length: Duration,
         version: &mut String,
     ) -> Result<(), ApiError> {
-        let mut lines = pin!(self.api.watch(self.resource, params, version).await?.lines());
+        let timeout = Some(u32::try_from(length.as_secs()).unwrap_or(u32::MAX).max(1));
+        let params = WatchParams {
+            label_selector: self.labels.clone(),
+            field_selector: self.fields.clone(),
+            timeout,
+            ..WatchParams::default()
+        };
+        let api = self.cluster.slim(&resource(self.part.type_names()), None);
+        let request =
+            Request::new(api.resource_url()).watch(&params, version).map_err(|error| self.error(None, error))?;
+        let mut lines =
+            pin!(self.cluster.send(&self.step(), self.cluster.client.request_stream(request)).await?.lines());
         while let Some(line) = lines.next().await {
-            let line = line.map_err(|error| self.error(error))?;
-            let event: Event = parse(&line).map_err(|_| self.error("unreadable event"))?;
-            let Identity { metadata } = parse(event.object.get()).map_err(|_| self.error("unreadable event"))?;
-            match event.r#type {
-                "ADDED" | "MODIFIED" => drop(self.apply(mirror, &metadata, event.object.get())),
-                "DELETED" => mirror.remove(&metadata.key()),
+            let line = line.map_err(|error| self.error(None, error))?;
+            let Event { r#type, object } = parse(&line).map_err(|_| self.error(None, "unreadable event"))?;
+            match r#type {
+                "ADDED" | "MODIFIED" => drop(self.apply(mirror, &object)),
+                "DELETED" => mirror.remove(&object.key()),
                 "BOOKMARK" => {}
-                _ => return Err(self.error("the API server ended the watch")),
+                _ => {
+                    let status: Status = parse(object.json()).unwrap_or_default();
+                    return Err(self.error(Some(status.code), status.message));
+                }
             }
-            *version = metadata.resource_version;
-            self.freshness.confirm();
+            *version = object.metadata.resource_version.unwrap_or_default();
         }
         Ok(())
     }
 
-    fn apply(&self, mirror: &mut impl Mirror, names: &Names, json: &str) -> String {
-        let key = names.key();
-        if let Err(fault) = mirror.apply(&key, json) {
-            warn!(resource = self.resource.plural, key, field = fault.path.join("."), "unreadable object left out");
+    /// Returns the object's key.
+    fn apply(&self, mirror: &mut impl Mirror, object: &Slim) -> String {
+        let key = object.key();
+        if let Err(fault) = mirror.apply(&key, object.json()) {
+            warn!(kind = self.part.type_names().1, key, field = fault.path.join("."), "unreadable object left out");
             mirror.remove(&key);
         }
         key
     }
 
-    fn error(&self, cause: impl std::fmt::Display) -> ApiError {
-        ApiError::new("watch", self.resource, cause)
+    async fn in_time<T>(
+        &self,
+        time: Duration,
+        request: impl Future<Output = Result<T, ApiError>>,
+    ) -> Result<T, ApiError> {
+        timeout(time, request).await.map_err(|_| self.error(None, "the API server went silent"))?
+    }
+
+    fn step(&self) -> String {
+        format!("watch {}", resource(self.part.type_names()).plural)
+    }
+
+    fn error(&self, code: Option<u16>, cause: impl std::fmt::Display) -> ApiError {
+        ApiError::new(&self.step(), code, cause)
     }
 }
 
 #[derive(Deserialize)]
 struct Event<'a> {
     r#type: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
+    object: Slim,
 }
 
-#[derive(Deserialize)]
-struct Identity {
-    #[serde(default)]
-    metadata: Names,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Names {
-    name: String,
-    namespace: String,
-    resource_version: String,
-}
-
-impl Names {
-    fn key(&self) -> String {
-        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -4,9 +4,9 @@ use super::Rule;
 use super::facts::{Facts, Need};
 use super::growth::Growth;
 use super::settings::{Action, Settings};
-use crate::topology::keys::{HOSTNAME, Level, ZONES};
-use crate::topology::{KeyState, Nodes, Topology};
-use crate::workload::{Controller, Kind, Workload};
+use crate::snapshot::keys::{HOSTNAME, Level, ZONES};
+use crate::snapshot::{KeyState, Nodes, Pod, Snapshot, Topology};
+use crate::workload::{Controller, Kind, Placement, Workload};
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -14,16 +14,31 @@ pub struct Case<'a> {
     pub topology: &'a Topology,
     pub facts: &'a Facts,
     pub settings: &'a Settings,
+    /// Only `audit` has it.
+    pub running: Option<Running<'a>>,
+    /// The placement that the object came with, before any record was undone.
+    pub(super) stored: &'a Placement,
+}
+
+/// A workload as it is running now.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    pub snapshot: &'a Snapshot,
+    pub pods: &'a [&'a Pod],
 }
 
 impl<'a> Case<'a> {
+    pub fn new(workload: &'a Workload, topology: &'a Topology, facts: &'a Facts, settings: &'a Settings) -> Self {
+        Self { workload, topology, facts, settings, running: None, stored: &workload.placement }
+    }
+
     /// What the policy, and the workload's skip annotation, let a rule do.
-    pub fn action(self, rule: Rule) -> Action {
-        if self.skipped().any(|name| name == rule.name() || name.eq_ignore_ascii_case("true")) {
-            Action::Off
-        } else {
-            self.settings.action(rule)
-        }
+    pub(super) fn action(self, rule: &Rule) -> Action {
+        if self.skipped().any(|name| name == rule.name) { Action::Off } else { self.settings.action(rule) }
+    }
+
+    pub(super) fn skips_everything(self) -> bool {
+        self.skipped().any(|name| name.eq_ignore_ascii_case("true"))
     }
 
     pub(super) fn skipped(self) -> impl Iterator<Item = &'a str> {

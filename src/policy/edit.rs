@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::workload::{Constraint, NodeTerm, NodeTerms, Placement, PodTerm, WeightedTerm};
+use super::{Change, Item};
+use crate::workload::{Constraint, List, NodeTerm, Placement, PodTerm, WeightedTerm};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -50,23 +51,24 @@ impl Edit {
         }
     }
 
-    pub fn apply(&self, placement: &mut Placement) {
-        match self {
-            Self::AddConstraint(new) => placement.constraints.push(new.clone()),
+    /// The step that makes this edit in `placement`.
+    pub(super) fn change_to(&self, placement: &Placement) -> Option<Change> {
+        Some(match self.clone() {
+            Self::AddConstraint(new) => Change::Append(Item::Constraint(new)),
             Self::ReplaceConstraint { old, new } => {
-                if let Some(slot) = placement.constraints.iter_mut().find(|slot| *slot == &**old) {
-                    slot.clone_from(new);
-                }
+                Change::ReplaceConstraint(placement.constraints.iter().position(|found| *found == *old)?, *new)
             }
-            Self::RemoveConstraint { index, .. } => drop(placement.constraints.remove(*index)),
-            Self::AddRequiredAntiAffinity(new) => placement.affinity.apart.required.push(new.clone()),
-            Self::AddPreferredAntiAffinity(new) => placement.affinity.apart.preferred.push(new.clone()),
-            Self::MergeNodeTerms { new, .. } => {
-                placement.affinity.nodes.required = Some(NodeTerms { terms: new.clone() });
-            }
-            Self::AddPreferredNodeTerm(new) => placement.affinity.nodes.preferred.push(new.as_preference()),
-            Self::AddNodeSelector { key, value } => drop(placement.node_selector.insert(key.clone(), value.clone())),
-        }
+            Self::RemoveConstraint { index, .. } => Change::Remove(List::Constraints, index),
+            Self::AddRequiredAntiAffinity(new) => Change::Append(Item::RequiredApart(new)),
+            Self::AddPreferredAntiAffinity(new) => Change::Append(Item::PreferredApart(new)),
+            Self::MergeNodeTerms { new, .. } => Change::SetNodeTerms(new),
+            Self::AddPreferredNodeTerm(new) => Change::Append(Item::PreferredNodes(new.as_preference())),
+            Self::AddNodeSelector { key, value } => Change::SetNodeSelector(key, Some(value)),
+        })
+    }
+
+    pub(super) fn narrows_the_nodes(&self) -> bool {
+        matches!(self, Self::MergeNodeTerms { .. } | Self::AddNodeSelector { .. })
     }
 }
 

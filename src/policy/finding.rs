@@ -1,90 +1,24 @@
 //! What a rule found, on what evidence, and what came of it.
 
 use std::fmt;
-use std::sync::LazyLock;
 
-use schemars::JsonSchema;
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
+use super::Rule;
+use crate::workload::Field;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rule {
-    DeadAntiAffinity,
-    DeadSpread,
-    NoSpread,
-    SplitTerms,
-    NamespaceSelector,
-    DeadSelector,
-    UnusableDomain,
-    DeadAffinity,
-    TooFewDomains,
-    RolloutDeadlock,
-    StackedReplicas,
-}
-
-impl Rule {
-    pub const ALL: [Self; 11] = [
-        Self::DeadAntiAffinity,
-        Self::DeadSpread,
-        Self::NoSpread,
-        Self::SplitTerms,
-        Self::NamespaceSelector,
-        Self::DeadSelector,
-        Self::UnusableDomain,
-        Self::DeadAffinity,
-        Self::TooFewDomains,
-        Self::RolloutDeadlock,
-        Self::StackedReplicas,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::DeadAntiAffinity => "dead-anti-affinity",
-            Self::DeadSpread => "dead-spread",
-            Self::NoSpread => "no-spread",
-            Self::SplitTerms => "split-terms",
-            Self::NamespaceSelector => "namespace-selector",
-            Self::DeadSelector => "dead-selector",
-            Self::UnusableDomain => "unusable-domain",
-            Self::DeadAffinity => "dead-affinity",
-            Self::TooFewDomains => "too-few-domains",
-            Self::RolloutDeadlock => "rollout-deadlock",
-            Self::StackedReplicas => "stacked-replicas",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|rule| rule.name() == name)
-    }
-}
-
-/// By way of a string, so that an error under a rule's name in a policy can be traced to its line.
-impl<'de> Deserialize<'de> for Rule {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        static NAMES: LazyLock<[&str; Rule::ALL.len()]> = LazyLock::new(|| Rule::ALL.map(Rule::name));
-        let name = String::deserialize(input)?;
-        Self::named(&name).ok_or_else(|| D::Error::unknown_variant(&name, &*NAMES))
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(self.name())
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Fault {
-    pub rule: Rule,
+    pub rule: &'static Rule,
+    /// In the pod spec as its author wrote it.
+    pub field: Field,
     /// What is wrong. It does not change as nodes come and go, so it identifies the fault.
     pub problem: String,
     pub evidence: String,
 }
 
 impl Fault {
-    pub fn new(rule: Rule, problem: impl Into<String>, evidence: impl fmt::Display) -> Self {
-        Self { rule, problem: problem.into(), evidence: evidence.to_string() }
+    /// What a reader sees of it. Faults that read the same are reported once, at the first of their fields.
+    pub fn wording(&self) -> (&'static str, &str, &str) {
+        (self.rule.name, &self.problem, &self.evidence)
     }
 }
 
@@ -128,7 +62,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Finding {
     pub fault: Fault,
     pub outcome: Outcome,
@@ -153,6 +87,6 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}: {}; {}", self.fault.rule, self.fault, self.outcome)
+        write!(out, "{}: {}; {}", self.fault.rule.name, self.fault, self.outcome)
     }
 }

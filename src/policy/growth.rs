@@ -1,8 +1,8 @@
 //! Whether a Pending pod can bring a node. Where it can, Pending is no fault, and a cure for it may do harm.
 
 use super::settings::{Elastic, Settings};
-use crate::topology::Nodes;
-use crate::topology::keys::{HOSTNAME, Level};
+use crate::snapshot::Nodes;
+use crate::snapshot::keys::{HOSTNAME, Level};
 
 const KARPENTER_LABELS: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
 const CLOUD_POOL_LABELS: [&str; 6] = [

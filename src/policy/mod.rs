@@ -2,27 +2,37 @@
 //!
 //! ```text
 //! workload ─┐
-//! topology ─┼─> plan ─> rules/* ─> remedy ─> Plan { findings, edits }
-//! facts    ─┤     └───> Need: the caller looks the fact up, and asks again
+//! topology ─┼─> assess: undo ─> plan: rules/* ─> remedy ─> obstacle, skew ─> Assessment
+//! facts    ─┤             └───> Need: the caller looks the fact up, and asks again
 //! settings ─┘
 //! ```
 
+mod assessment;
 mod case;
+mod change;
 mod edit;
 mod facts;
 mod finding;
 mod growth;
 mod obstacle;
 mod plan;
+pub mod record;
 mod remedy;
-pub mod rescue;
+pub mod risk;
+mod rule;
 mod rules;
 mod settings;
 mod skew;
+mod undo;
 
-pub use self::case::Case;
+pub use self::assessment::{Assessment, assess};
+pub use self::case::{Case, Running};
+pub use self::change::{Change, Item};
 pub use self::edit::Edit;
 pub use self::facts::{Facts, Lookup, Need};
-pub use self::finding::{Fault, Finding, Outcome, Rule};
-pub use self::plan::{Plan, exemption, plan};
+pub use self::finding::{Fault, Finding, Outcome};
+use self::plan::Plan;
+pub use self::rule::{Rule, Subject};
+pub use self::rules::ALL as RULES;
 pub use self::settings::{Action, Settings};
+pub use self::undo::undo;

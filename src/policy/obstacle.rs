@@ -1,23 +1,23 @@
 //! The reasons for which a required rule gets the soft remedy.
 
-use super::rules::dead_spread;
 use super::settings::RemedyStyle;
-use super::{Action, Case, Need, Rule, skew};
-use crate::topology::{KeyState, Nodes};
-use crate::workload::{Constraint, Placement, Strength};
+use super::{Case, Need, skew};
+use crate::snapshot::{KeyState, Nodes};
+use crate::workload::Constraint;
 
-/// Why `wanted` must not be hard, if there is a reason. `dead` is the constraint that it replaces.
+/// Why `wanted` must not be hard, if there is a reason. `others` are the hard constraints that will stand beside it,
+/// and `open` the usable nodes that have all their keys.
 pub(super) fn to_hard_remedy(
     case: Case,
-    nodes: &Nodes,
-    placement: &Placement,
+    usable: &Nodes,
+    open: &Nodes,
     wanted: &Constraint,
-    dead: Option<&Constraint>,
+    others: &[&Constraint],
 ) -> Result<Option<&'static str>, Need> {
     let (workload, key) = (case.workload, wanted.topology_key.as_str());
-    let (affinity, open) = (&workload.placement.affinity, open_nodes(case, nodes, placement));
+    let affinity = &workload.placement.affinity;
     let coverage = open.coverage(key);
-    let is_closed_by_others = |term| !workload.is_sole_subject_of(term) && nodes.any_has(&term.topology_key);
+    let is_closed_by_others = |term| !workload.is_sole_subject_of(term) && usable.any_has(&term.topology_key);
 
     // Those that need no look-up come first.
     let reason = if case.settings.remedy == RemedyStyle::Soft {
@@ -26,7 +26,7 @@ pub(super) fn to_hard_remedy(
         "the rule is about other pods"
     } else if let Some(reason) = case.beyond_rescue() {
         reason
-    } else if placement.constraint(key, Strength::Hard).is_some_and(|taken| Some(taken) != dead) {
+    } else if others.iter().any(|other| other.topology_key == key) {
         "that key has a hard constraint already"
     } else if coverage.domains < 2 {
         "there is only one domain"
@@ -36,28 +36,12 @@ pub(super) fn to_hard_remedy(
         "its own pod affinity rules close nodes"
     } else if case.is_replicated() && case.controller()?.is_none() {
         "its owner could not be read"
-    } else if could_jam(case, &open, placement, &skew::fitted(case, &open, wanted.clone())?, dead)? {
+    } else if could_jam(case, open, &skew::fitted(case, open, wanted.clone())?, others)? {
         "it could block the pod's other hard rules"
     } else {
-        return held_by_volumes(case, &open, key);
+        return held_by_volumes(case, open, key);
     };
     Ok(Some(reason))
-}
-
-/// The constraints that will still be there once `dead-spread` has finished.
-pub(super) fn lasting_constraints<'a>(
-    case: Case<'a>,
-    nodes: &'a Nodes,
-    placement: &'a Placement,
-) -> impl Iterator<Item = &'a Constraint> {
-    let goes = move |one| dead_spread::is_replaceable(case, nodes, one) && case.action(Rule::DeadSpread) == Action::Fix;
-    placement.constraints.iter().filter(move |one| !goes(one))
-}
-
-/// A node must have the key of every hard constraint.
-pub(super) fn open_nodes<'a>(case: Case, nodes: &Nodes<'a>, placement: &Placement) -> Nodes<'a> {
-    let hard = lasting_constraints(case, nodes, placement).filter(|one| one.is_hard());
-    hard.fold(nodes.clone(), |open, one| open.having(&one.topology_key))
 }
 
 fn held_by_volumes(case: Case, open: &Nodes, key: &str) -> Result<Option<&'static str>, Need> {
@@ -74,17 +58,10 @@ fn held_by_volumes(case: Case, open: &Nodes, key: &str) -> Result<Option<&'stati
 }
 
 /// Whether `wanted` and another hard rule of the pod could each rule out the nodes that the other allows.
-fn could_jam(
-    case: Case,
-    open: &Nodes,
-    placement: &Placement,
-    wanted: &Constraint,
-    dead: Option<&Constraint>,
-) -> Result<bool, Need> {
+fn could_jam(case: Case, open: &Nodes, wanted: &Constraint, others: &[&Constraint]) -> Result<bool, Need> {
     let ours = (wanted.topology_key.as_str(), wanted.max_skew);
-    let constraints = lasting_constraints(case, open, placement).filter(|one| one.is_hard() && Some(*one) != dead);
     let mut rooms: Vec<Option<usize>> =
-        constraints.map(|one| room_in_step(open, ours, (&one.topology_key, one.max_skew))).collect();
+        others.iter().map(|one| room_in_step(open, ours, (&one.topology_key, one.max_skew))).collect();
     for term in &case.workload.placement.affinity.apart.required {
         let coverage = open.coverage(&term.topology_key);
         rooms.push(match coverage.state() {
@@ -92,7 +69,8 @@ fn could_jam(
             KeyState::Works => {
                 room_in_step(open, ours, (&term.topology_key, 1)).filter(|room| *room < coverage.domains)
             }
-            // The term still holds on the labelled nodes. Each takes one replica at most, which caps all the others.
+            // The term still holds on the labelled nodes. Each takes one replica at most, which caps all the others:
+            // at the skew, or at one more once every labelled node has its replica.
             KeyState::Partial => {
                 let unlabelled = coverage.nodes - coverage.labelled;
                 Some(
@@ -109,6 +87,10 @@ fn could_jam(
 }
 
 /// How many replicas can be even over two keys, each with its skew: until the smallest wide domain is full.
+///
+/// With zones of one and four nodes and a skew of 1 on both keys, each zone takes one replica, and the larger a
+/// second. A fourth would have to go to the small zone, whose one node may take no second while others are empty.
+/// So there is room for 2 × 1 × 1 + 1 = 3. `None` where the wide domains are all of one size, and never jam.
 fn room_in_step(open: &Nodes, a: (&str, u32), b: (&str, u32)) -> Option<usize> {
     let ((wide, _), (narrow, skew)) =
         if open.coverage(a.0).domains <= open.coverage(b.0).domains { (a, b) } else { (b, a) };

@@ -4,8 +4,8 @@ use super::edit::{Edit, Fix};
 use super::growth::Growth;
 use super::settings::RemedyStyle;
 use super::{Case, Need, Plan, obstacle, skew};
-use crate::topology::keys::{HOSTNAME, ZONE};
-use crate::topology::{KeyState, Nodes};
+use crate::snapshot::keys::{HOSTNAME, ZONE};
+use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{
     Constraint, Demand, FULL_WEIGHT, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength,
     WeightedTerm,
@@ -20,6 +20,8 @@ pub(super) struct Remedy<'a> {
     nodes: &'a Nodes<'a>,
     /// A copy of the plan's constraints and nothing else. Each step depends on what the last made of them.
     placement: Placement,
+    /// Those of them that are about to be replaced too, and so are no obstacle.
+    leaving: &'a [Constraint],
     preferred_apart: &'a [WeightedTerm],
     fix: Fix,
 }
@@ -27,7 +29,12 @@ pub(super) struct Remedy<'a> {
 impl<'a> Remedy<'a> {
     pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &'a Plan) -> Self {
         let placement = Placement { constraints: plan.placement.constraints.clone(), ..Placement::default() };
-        Self { case, nodes, placement, preferred_apart: &plan.placement.affinity.apart.preferred, fix: Fix::default() }
+        let preferred_apart = &plan.placement.affinity.apart.preferred;
+        Self { case, nodes, placement, leaving: &[], preferred_apart, fix: Fix::default() }
+    }
+
+    pub fn disregarding(self, leaving: &'a [Constraint]) -> Self {
+        Self { leaving, ..self }
     }
 
     /// Does on `key` what a dead anti-affinity term was meant to. The term itself stays.
@@ -68,7 +75,8 @@ impl<'a> Remedy<'a> {
         let (key, selector) = (soft.topology_key.clone(), soft.label_selector.clone().unwrap_or_default());
         let had_constraints = !self.placement.constraints.is_empty();
         let obstacle = if is_required {
-            obstacle::to_hard_remedy(self.case, self.nodes, &self.placement, &soft, dead)?
+            let others: Vec<&Constraint> = self.lasting().filter(|one| one.is_hard() && Some(*one) != dead).collect();
+            obstacle::to_hard_remedy(self.case, self.nodes, &self.open_nodes(), &soft, &others)?
         } else {
             Some("")
         };
@@ -91,8 +99,7 @@ impl<'a> Remedy<'a> {
 
     fn harden(&mut self, soft: Constraint, dead: Option<&Constraint>) -> Result<(), Need> {
         let workload = self.case.workload;
-        let open = obstacle::open_nodes(self.case, self.nodes, &self.placement);
-        let mut hard = skew::fitted(self.case, &open, soft.clone())?;
+        let mut hard = skew::fitted(self.case, &self.open_nodes(), soft.clone())?;
         (hard.when_unsatisfiable, hard.node_taints_policy) = (Strength::Hard, Some(Inclusion::Honor));
         // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
         if workload.owner_kind() == Some(Kind::ReplicaSet) && self.case.replicas()? > Some(1) {
@@ -162,8 +169,16 @@ impl<'a> Remedy<'a> {
 
     /// A node that lacks the key of any one soft constraint scores nothing for all of them.
     fn soft_constraints_are_disabled(&self) -> bool {
-        obstacle::lasting_constraints(self.case, self.nodes, &self.placement)
-            .any(|one| !one.is_hard() && self.nodes.coverage(&one.topology_key).state() == KeyState::Missing)
+        self.lasting().any(|one| !one.is_hard() && self.nodes.coverage(&one.topology_key).state() == KeyState::Missing)
+    }
+
+    fn lasting(&self) -> impl Iterator<Item = &Constraint> {
+        self.placement.constraints.iter().filter(|one| !self.leaving.contains(one))
+    }
+
+    /// A node must have the key of every hard constraint.
+    fn open_nodes(&self) -> Nodes<'a> {
+        self.lasting().filter(|one| one.is_hard()).fold(self.nodes.clone(), |open, one| open.having(&one.topology_key))
     }
 
     fn give_reason(&mut self, was_required: bool, reason: &str) {
@@ -180,7 +195,9 @@ impl<'a> Remedy<'a> {
     }
 
     fn edit(&mut self, edit: Edit) {
-        edit.apply(&mut self.placement);
+        if let Some(change) = edit.change_to(&self.placement) {
+            change.apply(&mut self.placement);
+        }
         self.fix.edits.push(edit);
     }
 }

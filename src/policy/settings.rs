@@ -1,17 +1,19 @@
 //! The policy file. Doc comments here become the descriptions in its JSON Schema.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::Rule;
-use crate::document::{Remark, Source};
-use crate::text::nearest;
-use crate::workload::{Invalid, Kind, Owner, is_dns_name, is_label_key, parse};
+use super::{RULES, Rule};
+use crate::workload::{Kind, Owner, is_dns_name, is_label_key};
+
+static RULE_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| RULES.iter().map(|rule| rule.name).collect());
 
 /// Operators that are known to replace a pod of theirs that is removed.
 const RECREATING_OPERATORS: [(&str, &str); 2] =
@@ -33,7 +35,7 @@ pub struct Settings {
     pub remedy: RemedyStyle,
     pub topology: TopologySettings,
     /// What each rule does. All fix what they can by default, except namespace-selector, which warns.
-    pub rules: BTreeMap<Rule, Action>,
+    pub rules: BTreeMap<RuleName, Action>,
     pub owners: Owners,
     pub rescue: Rescue,
     /// More scheduler names that mean kube-scheduler, such as its profiles. Other schedulers' pods are left alone.
@@ -136,32 +138,8 @@ impl Default for Rescue {
 }
 
 impl Settings {
-    /// Without a path, the defaults.
-    pub fn load(path: Option<&Path>) -> Result<Self, Remark> {
-        path.map_or_else(|| Ok(Self::default()), |path| Self::read(&Source::open(path)?))
-    }
-
-    pub fn read(source: &Source) -> Result<Self, Remark> {
-        let mut documents = source.settings()?;
-        // Helm, and every other reader of YAML 1.1, turns an unquoted `off` into `false`.
-        let actions = documents.iter_mut().filter_map(|document| document.get_mut("rules")?.as_object_mut());
-        actions
-            .flat_map(|rules| rules.values_mut())
-            .filter(|action| **action == false)
-            .for_each(|action| *action = "off".into());
-        match documents.as_slice() {
-            [] => Ok(Self::default()),
-            [document] if document.is_object() => {
-                parse(&document.to_string()).map_err(|fault| source.remark(0, &with_hint(fault)))
-            }
-            [_] => Err(source.remark(0, &Invalid::new(&[], "expected a mapping of policy fields"))),
-            _ => Err(source.remark(1, &Invalid::new(&[], "a policy is one YAML document, and this is a second"))),
-        }
-    }
-
-    pub fn action(&self, rule: Rule) -> Action {
-        let default = if rule == Rule::NamespaceSelector { Action::Warn } else { Action::Fix };
-        self.rules.get(&rule).copied().unwrap_or(default)
+    pub(super) fn action(&self, rule: &Rule) -> Action {
+        self.rules.get(&RuleName(rule.name)).copied().unwrap_or(rule.default)
     }
 
     pub fn fallbacks(&self) -> impl Iterator<Item = &str> + Clone {
@@ -184,19 +162,26 @@ impl Settings {
     }
 }
 
-/// serde's message quotes the unknown name and then every valid one.
-fn with_hint(mut fault: Invalid) -> Invalid {
-    let mut quoted = fault.cause.split('`').skip(1).step_by(2);
-    if fault.cause.starts_with("unknown ")
-        && let Some(unknown) = quoted.next()
-        && let Some(meant) = nearest(unknown, quoted)
-    {
-        let (is_key, rest) = (fault.path.last().is_some_and(|last| last == unknown), fault.cause.split_once("`, "));
-        let valid = rest.map_or("", |(_, valid)| valid);
-        let what = if is_key { "field" } else { "value" };
-        fault.cause = format!("unknown {what} `{unknown}`; did you mean `{meant}`? ({valid})");
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RuleName(&'static str);
+
+/// By way of a string, so that an error under a rule's name in a policy can be traced to its line.
+impl<'de> Deserialize<'de> for RuleName {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(input)?;
+        let known = RULE_NAMES.iter().find(|known| **known == name);
+        known.map(|known| Self(known)).ok_or_else(|| D::Error::unknown_variant(&name, &RULE_NAMES))
     }
-    fault
+}
+
+impl JsonSchema for RuleName {
+    fn schema_name() -> Cow<'static, str> {
+        "RuleName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": *RULE_NAMES})
+    }
 }
 
 impl OwnerKind {

@@ -2,7 +2,7 @@
 //! it is no tighter than matters. A soft constraint beside it asks for the rest.
 
 use super::{Case, Need};
-use crate::topology::Nodes;
+use crate::snapshot::Nodes;
 use crate::workload::{Constraint, Kind};
 
 /// With more replicas than this, one more or less on a node no longer matters.

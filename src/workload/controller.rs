@@ -1,6 +1,6 @@
 //! What a controller says about its pods: how many, which, and how they are replaced.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::field;
 use super::kind::Kind;
@@ -64,9 +64,10 @@ struct Pace {
     max_unavailable: Option<Amount>,
 }
 
-#[derive(Deserialize)]
+/// A number of pods, as strategies and budgets give it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a whole number or a percentage")]
-enum Amount {
+pub enum Amount {
     Pods(usize),
     Percent(String),
 }

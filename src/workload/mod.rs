@@ -1,6 +1,7 @@
 //! The few fields of a pod or a pod template that placement depends on.
 
 mod controller;
+mod field;
 mod kind;
 mod labels;
 mod namespace;
@@ -13,26 +14,20 @@ pub mod validate;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-pub use self::controller::Controller;
+pub use self::controller::{Amount, Controller};
+pub use self::field::{AFFINITY, CONSTRAINTS, Field, List, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED};
 pub use self::kind::{Kind, PER_POD_LABELS, PLACEHOLDER, REVISION_LABELS};
 pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, Namespace, NamespaceSelector};
-pub use self::object::{Metadata, Object, Owner, Toleration};
+pub use self::object::{Metadata, Object, Owner, Toleration, Volume};
 pub use self::placement::{
     Affinity, Constraint, Demand, FULL_WEIGHT, Inclusion, NodeAffinity, NodeTerm, NodeTerms, Placement, PodAffinity,
     PodTerm, Strength, WeightedTerm,
 };
 pub use self::read::{Invalid, parse};
-pub use self::selector::{Clause, Operator, Requirement, Selector};
+pub use self::selector::{Clause, Operator, Requirement, Selector, Unknown};
 use crate::text::shorten;
 use crate::{limits, names};
-
-pub const AFFINITY: &str = "affinity";
-pub const CONSTRAINTS: &str = "topologySpreadConstraints";
-pub const NODE_SELECTOR: &str = "nodeSelector";
-pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-pub const NODE_TERMS_PATH: [&str; 4] = [AFFINITY, "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
 
 /// A pod, or the pod that a template will become.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +63,7 @@ impl Workload {
         let mut workload =
             if kind == Kind::Pod { Self::of_pod(object)? } else { Self::of_template(kind, object, metadata)? };
         workload.name.clone_from(if metadata.name.is_empty() { &metadata.generate_name } else { &metadata.name });
-        workload.namespace.push_str(if metadata.namespace.is_empty() { namespace } else { &metadata.namespace });
+        workload.namespace.push_str(metadata.namespace_or(namespace));
         Ok(workload)
     }
 

@@ -27,6 +27,8 @@ pub struct Metadata {
     pub uid: String,
     #[serde(deserialize_with = "or_default")]
     pub resource_version: String,
+    #[serde(deserialize_with = "or_default")]
+    pub creation_timestamp: String,
     pub deletion_timestamp: Option<String>,
     pub labels: Labels,
     pub annotations: Labels,
@@ -35,6 +37,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub fn namespace_or<'a>(&'a self, default: &'a str) -> &'a str {
+        if self.namespace.is_empty() { default } else { &self.namespace }
+    }
+
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
     }

@@ -12,7 +12,7 @@ use crate::limits::{NODE_TERMS, POD_RULES};
 pub const FULL_WEIGHT: i32 = 100;
 
 /// Serializes as a pod spec with nothing else in it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
     #[serde(skip_serializing_if = "is_default")]
@@ -55,7 +55,7 @@ impl Placement {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Affinity {
     #[serde(rename = "nodeAffinity", deserialize_with = "or_default", skip_serializing_if = "is_default")]
@@ -68,7 +68,7 @@ pub struct Affinity {
     pub unknown: Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct NodeAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution", skip_serializing_if = "is_default")]
@@ -80,13 +80,13 @@ pub struct NodeAffinity {
     pub unknown: Unknown,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NodeTerms {
     #[serde(rename = "nodeSelectorTerms", default, deserialize_with = "list")]
     pub terms: Vec<NodeTerm>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     #[serde(deserialize_with = "list", skip_serializing_if = "Vec::is_empty")]
@@ -114,7 +114,7 @@ impl NodeTerm {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodAffinity {
     #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
@@ -147,14 +147,14 @@ impl Demand {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WeightedTerm {
     pub weight: i32,
     pub pod_affinity_term: PodTerm,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     pub topology_key: String,
@@ -210,7 +210,7 @@ impl PodTerm {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Strength {
     #[serde(rename = "DoNotSchedule")]
     Hard,
@@ -218,14 +218,14 @@ pub enum Strength {
     Soft,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Inclusion {
     Honor,
     Ignore,
 }
 
 /// A topology spread constraint.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Constraint {
     pub max_skew: u32,

@@ -125,6 +125,16 @@ fn outlasts_the_api_server_and_then_sees_what_it_missed() {
 }
 
 #[test]
+fn its_view_goes_stale_while_etcd_is_frozen() {
+    let cluster = Cluster::api_only();
+    let webhook = guard(&cluster, &["--max-cache-age", "6s"]);
+    cluster.etcd().signal("STOP");
+    webhook.expect_metric("cache_stale", 1);
+    cluster.etcd().signal("CONT");
+    webhook.expect_metric("cache_stale", 0);
+}
+
+#[test]
 fn answers_while_the_api_server_hangs() {
     let cluster = Cluster::api_only();
     let webhook = guard(&cluster, &[]);

@@ -12,6 +12,7 @@ mod install;
 mod protocol;
 mod reinvocation;
 mod rescue;
+mod snapshot;
 
 use std::path::Path;
 

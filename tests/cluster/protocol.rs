@@ -157,6 +157,15 @@ fn writes_one_event_a_finding_on_the_workload_and_none_on_a_dry_run() {
 }
 
 #[test]
+fn an_event_on_a_bare_pod_has_its_name_and_uid() {
+    let cluster = Cluster::api_only();
+    let _webhook = guard(&cluster, &[]);
+    let pod = cluster.create(&support::pod("", &apart(&[term(support::ZONE)])));
+    let involved = &wait_for_event(&cluster, "PlacementFixed", "Pod")["involvedObject"];
+    assert_eq!([&involved["name"], &involved["uid"]], [&pod["metadata"]["name"], &pod["metadata"]["uid"]]);
+}
+
+#[test]
 fn an_unrelated_update_starts_no_daemon_set_rollout() {
     let cluster = Cluster::api_only();
     let written =

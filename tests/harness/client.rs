@@ -40,9 +40,8 @@ impl Answer {
     }
 }
 
-#[allow(deprecated, reason = "the same provider as the product's")]
 pub fn install_cryptography() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 }
 
 impl Client {

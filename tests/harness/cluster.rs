@@ -105,6 +105,10 @@ impl Cluster {
         self.api_server.as_ref().unwrap()
     }
 
+    pub fn etcd(&self) -> &Process {
+        &self.others[0]
+    }
+
     pub fn stop_api_server(&mut self) {
         self.api_server = None;
     }

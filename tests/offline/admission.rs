@@ -182,15 +182,17 @@ fn past_a_limit_the_pod_is_allowed_unchanged() {
     let deep = support::review(&with(operators_pod(), &json!({"spec": {"affinity": {"future": "DEEP"}}})), None)
         .replace("\"DEEP\"", &format!("[[[[[[[[[[{deep}]]]]]]]]]]"));
     let over = |spec: Value| support::review(&with(operators_pod(), &json!({"spec": spec})), None);
-    for review in [
-        deep,
-        over(apart(&vec![term(ZONE); 257])),
-        over(node_terms(&vec!["a NotIn b"; 1001].join("|"))),
-        over(json!({"affinity": {"future": vec![json!({}); 5_000]}})),
-        over(json!({"tolerations": vec![json!({}); 20_001]})),
-        over(json!({"nodeSelector": {"a": "x".repeat(512 * 1024)}})),
+    for (review, limit) in [
+        (deep, "recursion limit"),
+        (over(apart(&vec![term(ZONE); 257])), "limit of 256 spread constraints"),
+        (over(node_terms(&vec!["a NotIn b"; 1001].join("|"))), "limit of 1000 terms"),
+        (over(json!({"affinity": {"future": vec![json!({}); 5_000]}})), "limit of 5000 objects"),
+        (over(json!({"tolerations": vec![json!({}); 20_001]})), "limit of 20000 entries"),
+        (over(json!({"nodeSelector": {"a": "x".repeat(512 * 1024)}})), "limit of 512 KiB"),
     ] {
-        assert!(Admitted::new(&json!({}), &sandbox(ZONELESS).review(review.as_bytes()).unwrap()).patch.is_empty());
+        let Admitted { patch, warnings, .. } =
+            Admitted::new(&json!({}), &sandbox(ZONELESS).review(review.as_bytes()).unwrap());
+        assert!(patch.is_empty() && warnings[0].contains("left alone") && warnings[0].contains(limit), "{warnings:?}");
     }
     assert!(
         !admit(&sandbox(ZONELESS), &with(operators_pod(), &json!({"spec": apart(&vec![term(ZONE); 200])})))

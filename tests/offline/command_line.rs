@@ -60,7 +60,7 @@ fn a_closed_pipe_is_no_error() {
 }
 
 #[test]
-fn explains_every_rule_from_the_docs() {
+fn explains_every_rule_as_the_docs_do() {
     let (docs, list) = (project_text("docs/rules.md"), run("explain", "").out);
     let rules: Vec<&str> =
         list.lines().take_while(|line| !line.is_empty()).map(|line| line.split(' ').next().unwrap()).collect();

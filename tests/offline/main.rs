@@ -6,9 +6,14 @@ mod support;
 mod admission;
 mod command_line;
 mod files;
+mod generated_files;
+mod kubeconfig;
+mod large_input;
+mod layers;
 mod policy;
 mod properties;
 mod rules;
+mod snapshot;
 mod worst_case;
 
 use std::io::Write;
@@ -70,5 +75,9 @@ fn finish(command: &mut Command, input: &[u8]) -> Run {
 }
 
 fn project_text(path: &str) -> String {
-    std::fs::read_to_string(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+    std::fs::read_to_string(project_file(path)).unwrap()
+}
+
+fn project_file(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -1,7 +1,5 @@
 //! The policy file.
 
-use serde_json::json;
-
 use crate::{Run, project_text, run};
 
 fn preview_with(policy: &str) -> Run {
@@ -60,23 +58,4 @@ fn accepts_the_shipped_policies() {
         let Run { code, err, .. } = preview_with(&project_text(&format!("policies/{name}.yaml")));
         assert_eq!((code, err.as_str()), (1, ""));
     }
-}
-
-#[test]
-fn the_shipped_schemas_are_current() {
-    let (path, schema) = ("policies/policy.schema.json", spreadguard::internals::policy_schema());
-    let wanted = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-    if std::env::var_os("SPREADGUARD_WRITE_SCHEMA").is_some() {
-        std::fs::write(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path), &wanted).unwrap();
-    }
-    assert!(project_text(path) == wanted, "{path} is out of date; run this test with SPREADGUARD_WRITE_SCHEMA=1");
-
-    let chart: serde_json::Value = serde_json::from_str(&project_text("manifests/chart/values.schema.json")).unwrap();
-    let mut in_chart =
-        chart["properties"]["policy"]["properties"]["rules"]["propertyNames"]["enum"].as_array().unwrap().clone();
-    in_chart.sort_by_key(ToString::to_string);
-    assert_eq!(
-        json!(in_chart),
-        json!(schema["properties"]["rules"]["properties"].as_object().unwrap().keys().collect::<Vec<_>>())
-    );
 }

@@ -107,6 +107,8 @@ fn pod_of(object: &Value) -> Value {
 
 /// One line a rule, in JSON without its quotes.
 fn describe(spec: &Value) -> String {
+    let mut spec = spec.clone();
+    spec.sort_all_objects();
     let (affinity, selector) = (&spec["affinity"], json!(spec.get("nodeSelector").map(|selector| [selector])));
     let lists = [
         ("spread", &spec["topologySpreadConstraints"]),

@@ -39,6 +39,21 @@ pub fn nodes(entries: &[&str]) -> Vec<Value> {
     each.collect()
 }
 
+/// Zones of two nodes each.
+pub fn paired_nodes(count: usize) -> Vec<Value> {
+    let entries: Vec<String> = (0..count).map(|number| format!("ZONE=z{}", number / 2)).collect();
+    nodes(&entries.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+/// A file of a few nodes, and of one owner's pods that each have rules and a finding of their own.
+pub fn unlike_pods(count: usize) -> String {
+    let pods = (0..count).map(|number| {
+        let rule = with(soft(HOSTNAME), &json!({"labelSelector": {"matchLabels": {"member": number.to_string()}}}));
+        pod("db.example/v1 Database", &spread(&[rule]))
+    });
+    paired_nodes(4).into_iter().chain(pods).collect::<Value>().to_string()
+}
+
 /// A node of about 10 KB, with 32 labels, as a real kubelet reports one.
 pub fn realistic_node(number: usize) -> Value {
     let features = (0..30).map(|feature| format!("feature.example/f{feature}={}", number % (feature + 1)));

@@ -1,16 +1,36 @@
 //! Required affinity on a key that no node has, which keeps every pod Pending.
 
-use crate::policy::{Case, Fault, Need, Plan, Rule};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::keys::{self, Level};
+use crate::snapshot::{KeyState, Nodes, Topology};
 use crate::text::within_edits;
-use crate::topology::keys::{self, Level};
-use crate::topology::{KeyState, Nodes, Topology};
-use crate::workload::NodeTerm;
+use crate::workload::{Field, NodeTerm};
+
+pub static RULE: Rule = Rule {
+    name: "dead-affinity",
+    default: Action::Warn,
+    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Unplaceable],
+    stage: Stage::Nodes,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+Required affinity on a key that no node has.
+
+No node can pass, so the pods stay Pending. The rule finds required pod affinity on a key that no usable node has,
+required node affinity in which every alternative needs an absent key, and a nodeSelector key that nodes have only
+under another spelling.
+
+There is no fix, since an autoscaler may yet bring such nodes. The warning names the spelling that nodes do have.
+";
 
 #[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let (placement, topology) = (&case.workload.placement, case.topology);
-    let mut report = |rule: &str, key: &str, evidence: String, among: &Nodes| {
-        let fault = Fault::new(Rule::DeadAffinity, format!("{rule} admits no node"), evidence);
+    let mut report = |field: Field, rule: &str, key: &str, evidence: String, among: &Nodes| {
+        let fault = RULE.fault(field, format!("{rule} admits no node"), evidence);
         match other_spelling(topology, among, key) {
             Some(spelling) => plan.advise(fault, format!("use {spelling}, which nodes do have")),
             None => {
@@ -22,7 +42,13 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         for term in &placement.affinity.near.required {
             let coverage = nodes.coverage(&term.topology_key);
             if coverage.state() == KeyState::Missing {
-                report("required pod affinity", coverage.key, coverage.to_string(), nodes);
+                report(
+                    placement.field_of_term(term),
+                    "required pod affinity",
+                    coverage.key,
+                    coverage.to_string(),
+                    nodes,
+                );
             }
         }
     } else if !topology.is_empty() {
@@ -35,12 +61,12 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         if let Some(key) =
             dead.iter().take(8).find(|key| other_spelling(topology, &all, key).is_some()).or(dead.first())
         {
-            report("required node affinity", key, evidence(key), &all);
+            report(Field::NodeTerms, "required node affinity", key, evidence(key), &all);
         }
         // A node selector is how pods ask for a pool that is scaled to zero, so only a misspelling is reported.
         let mut absent = placement.node_selector.keys().filter(|key| !topology.has_key(key)).take(8);
         if let Some(key) = absent.find(|key| other_spelling(topology, &all, key).is_some()) {
-            report("nodeSelector", key, evidence(key), &all);
+            report(Field::NodeSelector, "nodeSelector", key, evidence(key), &all);
         }
     }
     Ok(())

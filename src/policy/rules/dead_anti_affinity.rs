@@ -2,12 +2,43 @@
 
 use crate::policy::edit::Fix;
 use crate::policy::remedy::Remedy;
-use crate::policy::{Case, Edit, Fault, Finding, Need, Outcome, Plan, Rule};
-use crate::topology::keys::{HOSTNAME, Level};
-use crate::topology::{KeyState, Nodes};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Edit, Finding, Need, Outcome, Plan, Rule};
+use crate::snapshot::keys::{HOSTNAME, Level};
+use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{Demand, PodTerm, Workload};
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "dead-anti-affinity",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Additions,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = r#"
+Pod anti-affinity on a key that nodes lack.
+
+A node without the key passes for any number of replicas, so a "highly available" service can end up on one machine.
+The rule finds terms on a missing or partial key, and preferred terms on a uniform one.
+
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - topologyKey: topology.kubernetes.io/zone    # no node has a zone
+          labelSelector: {matchLabels: {app: api}}
+
+Fix: the term stays, and a remedy is added on a key that works. A required term gets a hard spread constraint where
+rescue can take that back, and otherwise a soft one, with the reason. A preference stays a preference.
+
+Nothing is added with one usable node, or where another of the pod's own rules already does the job. Once the nodes
+have the label, new pods are left as written.
+
+Karpenter can open another zone, so on its nodes a uniform zone is no fault. It also takes a soft rule as hard, so a
+preference is not moved to hostname there, where it would buy a node for each replica.
+"#;
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let terms = || case.workload.placement.affinity.apart.terms();
     let working: Vec<_> = terms().filter(|(term, _)| case.can_part_on(&term.topology_key, nodes)).collect();
     // A term with no selector matches no pod on any key, which is for `dead-selector` to say.
@@ -19,7 +50,11 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             (KeyState::Partial, _) => "does not hold on unlabelled nodes",
             (KeyState::Works | KeyState::Uniform, _) => continue,
         };
-        let fault = Fault::new(Rule::DeadAntiAffinity, format!("{} anti-affinity {effect}", demand.word()), coverage);
+        let fault = RULE.fault(
+            case.workload.placement.field_of_term(term),
+            format!("{} anti-affinity {effect}", demand.word()),
+            coverage,
+        );
         let is_required = demand == Demand::Required;
         let stand_in = if is_required {
             Some(case.stand_in(coverage.key, nodes))

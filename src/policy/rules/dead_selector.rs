@@ -3,11 +3,37 @@
 use super::dead_spread;
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::remedy::Remedy;
-use crate::policy::{Case, Fault, Need, Plan, Rule};
-use crate::topology::Nodes;
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::Nodes;
 use crate::workload::{Clause, Constraint, PodTerm, REVISION_LABELS, Workload};
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "dead-selector",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Selectors,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A rule whose selector misses the pods that it was written for.
+
+The rule finds a constraint or a term with no labelSelector, which matches no pod; a spread constraint that does not
+select its own pod; and an anti-affinity term that nearly does, where some positive clauses match and one does not.
+
+    labels: {app: queue, component: broker}
+    ...
+    labelSelector: {matchLabels: {app: queue-broker, component: broker}}    # no pod has app=queue-broker
+
+Fix: a constraint with no selector becomes a remedy on its owner's selector. In the other cases the rule warns, and
+where the dead rule was all that kept the replicas apart, no-spread steps in.
+
+A near miss can be deliberate, as when replicas avoid their primary. Say so with spreadguard.io/skip: dead-selector.
+";
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let workload = case.workload;
     for constraint in &workload.placement.constraints {
         let Some(selector) = &constraint.label_selector else {
@@ -17,7 +43,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         if let Some(missed) = selector.clauses().find(|clause| !clause.matches(&workload.labels)) {
             let problem = format!("the spread constraint on {} does not count its own pods", constraint.topology_key);
             plan.advise(
-                Fault::new(Rule::DeadSelector, problem, mismatch(workload, missed)),
+                RULE.fault(workload.placement.field_of_constraint(constraint), problem, mismatch(workload, missed)),
                 "correct the labelSelector",
             );
         }
@@ -26,14 +52,20 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     for (name, terms) in [("affinity", &affinity.near), ("anti-affinity", &affinity.apart)] {
         for (term, demand) in terms.terms().filter(|(term, _)| term.label_selector.is_none()) {
             let problem = format!("{} {name} on {} matches no pod", demand.word(), term.topology_key);
-            plan.advise(Fault::new(Rule::DeadSelector, problem, "it has no labelSelector"), "add one");
+            plan.advise(
+                RULE.fault(workload.placement.field_of_term(term), problem, "it has no labelSelector"),
+                "add one",
+            );
         }
     }
     for (term, demand) in affinity.apart.terms() {
         if let Some(missed) = near_miss(workload, term) {
             let problem = format!("{} anti-affinity on {} just misses its own pods", demand.word(), term.topology_key);
             let advice = "correct it or, if it means other pods, skip this rule";
-            plan.advise(Fault::new(Rule::DeadSelector, problem, mismatch(workload, missed)), advice);
+            plan.advise(
+                RULE.fault(workload.placement.field_of_term(term), problem, mismatch(workload, missed)),
+                advice,
+            );
         }
     }
     Ok(())
@@ -60,8 +92,8 @@ fn mismatch(workload: &Workload, clause: Clause) -> String {
 
 fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: &Constraint) -> Result<(), Need> {
     let key = &constraint.topology_key;
-    let fault = Fault::new(
-        Rule::DeadSelector,
+    let fault = RULE.fault(
+        case.workload.placement.field_of_constraint(constraint),
         format!("the spread constraint on {key} counts no pods"),
         "it has no labelSelector",
     );
@@ -80,7 +112,8 @@ fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: 
         let selecting = Constraint { label_selector: Some(selector), ..constraint.clone() };
         Fix::new("count its owner's pods", [Edit::replace(constraint, selecting)])
     } else {
-        let fix = Remedy::new(case, nodes, plan).for_constraint(constraint, key, selector)?;
+        let leaving = dead_spread::to_be_replaced(case, nodes, plan);
+        let fix = Remedy::new(case, nodes, plan).disregarding(&leaving).for_constraint(constraint, key, selector)?;
         Fix { summary: format!("count its owner's pods, in a {}", fix.summary), ..fix }
     };
     plan.repair(case, fault, fix);

@@ -3,16 +3,45 @@
 
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::remedy::Remedy;
-use crate::policy::{Case, Fault, Need, Plan, Rule};
-use crate::topology::keys::HOSTNAME;
-use crate::topology::{KeyState, Nodes};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::keys::HOSTNAME;
+use crate::snapshot::{KeyState, Nodes};
 use crate::workload::Constraint;
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "dead-spread",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Constraints,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A spread constraint on a key that nodes lack.
+
+A hard constraint rejects every node without its key, so the pods stay Pending. A soft one switches off all of the
+pod's soft constraints there, and the scheduler's default spread too. The rule finds constraints on a missing key, and
+on a partial key with one value.
+
+    topologySpreadConstraints:
+      - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, ...}
+
+Fix: the constraint is replaced by a remedy on a key that works. It keeps at least its maxSkew and any field that
+spreadguard does not know, and loses its minDomains. On Karpenter's nodes, a soft one that could only move to hostname
+is removed.
+
+Only zone, region, hostname and the policy's fallback keys are replaced. On any other key, Pending may be how the pod
+asks an autoscaler for a node, so the rule only warns.
+";
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let mut dead: Vec<Constraint> =
         plan.placement.constraints.iter().filter(|one| is_dead(nodes, one)).cloned().collect();
     // A stand-in has room for one constraint of each strength, and hard ones need it more.
     dead.sort_by_key(|one| !one.is_hard());
+    let leaving = to_be_replaced(case, nodes, plan);
     for constraint in &dead {
         let coverage = nodes.coverage(&constraint.topology_key);
         let problem = match (constraint.is_hard(), coverage.state()) {
@@ -20,7 +49,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             (true, _) => "a hard spread constraint confines the pods to one domain",
             (false, _) => "a soft spread constraint switches off all spreading",
         };
-        let fault = Fault::new(Rule::DeadSpread, problem, coverage);
+        let fault = RULE.fault(case.workload.placement.field_of_constraint(constraint), problem, coverage);
         if is_replaceable(case, nodes, constraint) {
             let thrifty = case.thrifty_stand_in(coverage.key, nodes);
             let remove =
@@ -28,9 +57,11 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             let fix = match constraint.selector(&case.workload.labels) {
                 None => remove("it counts no pods either"),
                 Some(_) if thrifty.is_none() && !constraint.is_hard() => remove("on hostname it would buy nodes"),
-                Some(selector) => {
-                    Remedy::new(case, nodes, plan).for_constraint(constraint, thrifty.unwrap_or(HOSTNAME), selector)?
-                }
+                Some(selector) => Remedy::new(case, nodes, plan).disregarding(&leaving).for_constraint(
+                    constraint,
+                    thrifty.unwrap_or(HOSTNAME),
+                    selector,
+                )?,
             };
             plan.repair(case, fault, fix);
         } else {
@@ -40,12 +71,18 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     Ok(())
 }
 
+/// The plan's constraints that will be gone once this rule has run.
+pub fn to_be_replaced(case: Case, nodes: &Nodes, plan: &Plan) -> Vec<Constraint> {
+    let goes = |one: &&Constraint| is_replaceable(case, nodes, one) && case.action(&RULE) == Action::Fix;
+    plan.placement.constraints.iter().filter(goes).cloned().collect()
+}
+
 pub fn is_dead(nodes: &Nodes, constraint: &Constraint) -> bool {
     let coverage = nodes.coverage(&constraint.topology_key);
     matches!((coverage.state(), coverage.domains), (KeyState::Missing, _) | (KeyState::Partial, 1))
 }
 
 /// On a key that is no failure domain, Pending may be how the pod asks an autoscaler for a node.
-pub fn is_replaceable(case: Case, nodes: &Nodes, constraint: &Constraint) -> bool {
+fn is_replaceable(case: Case, nodes: &Nodes, constraint: &Constraint) -> bool {
     is_dead(nodes, constraint) && case.is_failure_domain(&constraint.topology_key)
 }

@@ -2,11 +2,34 @@
 //! so the controller makes a pod for each such node, and it stays Pending.
 
 use crate::policy::edit::{Edit, Fix};
-use crate::policy::{Case, Fault, Need, Plan, Rule};
-use crate::topology::Nodes;
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::Nodes;
+use crate::workload::Field;
+
+pub static RULE: Rule = Rule {
+    name: "namespace-selector",
+    default: Action::Warn,
+    looks_at: &[Subject::DaemonSets],
+    stage: Stage::Selectors,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A DaemonSet aimed at nodes that its namespace forbids.
+
+The namespace annotations scheduler.alpha.kubernetes.io/node-selector and openshift.io/node-selector are added to pods,
+but not to templates. The DaemonSet makes a pod for each forbidden node, and it stays Pending.
+
+By default the rule only warns, since the admission plugin that enforces the annotation may be off. If yours is on,
+have it copy the selector into the template:
+
+    rules: {namespace-selector: fix}
+";
 
 #[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let Some(selector) = &case.facts.namespace_selector else { return Ok(()) };
     let allowed = nodes.clone().labelled(&selector.labels);
     let forbidden = nodes.len() - allowed.len();
@@ -14,7 +37,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         return Ok(());
     }
     let evidence = format!("its {} forbids {forbidden} of {} usable nodes", selector.annotation, nodes.len());
-    let fault = Fault::new(Rule::NamespaceSelector, "the namespace may keep daemons Pending", evidence);
+    let fault = RULE.fault(Field::NodeSelector, "the namespace may keep daemons Pending", evidence);
     // This also covers a template that asks for another value of the same key.
     if allowed.is_empty() {
         plan.advise(fault, "change the namespace's annotation, or move the DaemonSet");

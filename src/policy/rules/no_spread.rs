@@ -3,12 +3,40 @@
 use super::{dead_selector, dead_spread};
 use crate::policy::growth::Growth;
 use crate::policy::remedy::Remedy;
-use crate::policy::{Action, Case, Fault, Need, Plan, Rule};
-use crate::topology::keys::{HOSTNAME, ZONE, ZONES};
-use crate::topology::{KeyState, Nodes};
-use crate::workload::{Demand, Placement, PodTerm};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::keys::{HOSTNAME, ZONE, ZONES};
+use crate::snapshot::{KeyState, Nodes};
+use crate::workload::{Demand, Field, Placement, PodTerm};
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "no-spread",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Additions,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+Replicas that nothing keeps apart.
+
+The scheduler's default spread is too weak to outweigh one roomy node unless there are zones, and any constraint on
+the pod removes it. The rule finds a Deployment, ReplicaSet or StatefulSet with two replicas or more, two usable nodes
+or more, and no working rule that selects its own pods, where one of these holds:
+
+- no usable node has a zone;
+- its own constraints have removed the default;
+- its anti-affinity was meant to select its pods, and misses them (see dead-selector).
+
+Fix: soft constraints on hostname and on the first fallback that works, with the owner's selector.
+
+It stays away from a pod with a preferred node affinity, pod affinity or anti-affinity to other pods, which it would
+outweigh; from a pod that keeps a constraint on a missing key, which would disable it; and from Karpenter's nodes,
+where it would buy a node for each replica.
+";
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let placement = &plan.placement;
     if !case.is_replicated() || is_kept_apart(case, nodes, placement) || would_do_harm(case, nodes, placement) {
         return Ok(());
@@ -27,7 +55,7 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let fallback = case.settings.fallbacks().find(|key| *key != HOSTNAME && nodes.coverage(key).works());
     let keys: Vec<&str> = fallback.into_iter().chain([HOSTNAME]).collect();
     let fix = Remedy::new(case, nodes, plan).unasked(&keys, selector)?;
-    plan.repair(case, Fault::new(Rule::NoSpread, "nothing keeps the replicas apart", evidence), fix);
+    plan.repair(case, RULE.fault(Field::Spec, "nothing keeps the replicas apart", evidence), fix);
     Ok(())
 }
 
@@ -58,6 +86,6 @@ fn would_do_harm(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
 
 /// Skipping `dead-selector` is how an author says that a term means other pods.
 fn has_dead_selector(case: Case, term: &PodTerm) -> bool {
-    case.action(Rule::DeadSelector) != Action::Off
+    case.action(&dead_selector::RULE) != Action::Off
         && (term.label_selector.is_none() || dead_selector::near_miss(case.workload, term).is_some())
 }

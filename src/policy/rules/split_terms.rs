@@ -4,12 +4,51 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::policy::edit::{Edit, Fix};
-use crate::policy::{Case, Fault, Plan, Rule};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Finding, Need, Outcome, Plan, Rule};
+use crate::snapshot::Nodes;
+use crate::snapshot::keys::{self, Level};
 use crate::text::count;
-use crate::topology::Nodes;
-use crate::topology::keys::{self, Level};
-use crate::workload::{Kind, NodeTerm, Operator, Requirement};
+use crate::workload::{Field, Kind, NodeTerm, Operator, Requirement};
 use crate::{limits, names};
+
+pub static RULE: Rule = Rule {
+    name: "split-terms",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Unplaceable],
+    stage: Stage::Nodes,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = r#"
+nodeSelectorTerms that were meant as AND, and are ORed.
+
+    nodeSelectorTerms:
+      - matchExpressions: [{key: kubernetes.io/os, operator: In, values: [linux]}]
+      - matchExpressions: [{key: kubernetes.io/arch, operator: In, values: [amd64]}]    # any Linux node matches
+
+Most such lists are deliberate, and a wrong merge takes running daemons off their nodes. So a term is merged only if no
+other uses its keys, under any spelling, and it has a shape that has not been seen on purpose:
+
+- it is only about the operating system, the architecture or the presence of a zone label;
+- it is an exclusion (NotIn, DoesNotExist), ORed with nothing but other exclusions;
+- it is an exclusion, all the terms are about node roles, and no node has the excluded role and another of them.
+
+Fix: each such term is ANDed into every other term, on pods and on DaemonSet templates, unless no usable node would
+match. A pod that the merged nodes have no room for is rescued. Its replacement, and a pod that no owner would replace,
+gets the merged terms as a preferred node affinity instead.
+
+"Everything but X, or else Y" is written both on purpose and by accident, and so are unrelated positive terms. They stay.
+The rule warns of the first if Y adds no node, and of the second if some nodes match all the terms and others only some.
+Settle it on the pod template:
+
+    annotations:
+      spreadguard.io/merge-terms: always    # or never
+
+A DaemonSet is judged by the nodes of the moment at which its template changes. `spreadguard audit` reports a merge
+that would not be made today, and prints the command that restores the terms.
+"#;
 
 /// What a term asks of a node.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,9 +67,31 @@ struct Term<'a> {
     is_alone: bool,
 }
 
-pub fn check(case: Case, plan: &mut Plan) {
+#[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
+fn check(case: Case, _: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    if let Some(written @ [_, _, ..]) = case.workload.placement.node_terms() {
+        merge_or_warn(case, written, plan);
+        report_outdated_merge(case, written, plan);
+    }
+    Ok(())
+}
+
+/// A running DaemonSet keeps its merge until its template changes, whatever has become of the nodes or of this rule.
+fn report_outdated_merge(case: Case, written: &[NodeTerm], plan: &mut Plan) {
+    let is_running_daemon_set =
+        case.workload.kind == Kind::DaemonSet && case.running.is_some() && !case.topology.is_empty();
+    let stored = case.stored.node_terms();
+    if is_running_daemon_set && stored != Some(written) && stored != plan.placement.node_terms() {
+        let [now, restored] = [case.stored, &plan.placement]
+            .map(|placement| case.topology.usable(placement, &case.workload.tolerations).len());
+        let evidence = format!("merged they admit {now} usable nodes, and restored {restored}");
+        let fault = RULE.fault(Field::NodeTerms, "its nodeSelectorTerms were merged, and today would not be", evidence);
+        plan.findings.insert(0, Finding { fault, outcome: Outcome::Fixed("restore the terms as written".to_owned()) });
+    }
+}
+
+fn merge_or_warn(case: Case, written: &[NodeTerm], plan: &mut Plan) {
     let workload = case.workload;
-    let written = workload.placement.node_terms().unwrap_or_default();
     let terms = classify(written);
     let is_forced = match workload.merge_terms.as_deref() {
         _ if terms.len() < 2 => return,
@@ -41,7 +102,7 @@ pub fn check(case: Case, plan: &mut Plan) {
     let selected = case.topology.all().labelled(&workload.placement.node_selector);
     let candidates = selected.clone().tolerated(&workload.tolerations);
     let before = candidates.matching_any(written).len();
-    let fault = |evidence: String| Fault::new(Rule::SplitTerms, "nodeSelectorTerms are ORed", evidence);
+    let fault = |evidence: String| RULE.fault(Field::NodeTerms, "nodeSelectorTerms are ORed", evidence);
 
     let merges_exclusions = is_forced || are_exclusions_accidental(&terms, &selected);
     let is_stray = |term: &Term| {

@@ -1,18 +1,38 @@
 //! Hard rules that need more domains than there are.
 
-use crate::policy::{Case, Fault, Need, Plan, Rule};
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::{Coverage, Nodes};
 use crate::text::count;
-use crate::topology::{Coverage, Nodes};
-use crate::workload::{Constraint, Placement, PodTerm, REVISION_LABELS};
+use crate::workload::{Constraint, Field, List, Placement, PodTerm, REVISION_LABELS};
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "too-few-domains",
+    default: Action::Warn,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Result,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A hard rule that needs more domains than exist.
+
+Required anti-affinity allows one replica in each domain, so five replicas in three zones leave two Pending. An unmet
+minDomains caps every domain at maxSkew pods; it is reported once the replicas, or a rollout's extra pod, exceed that.
+
+There is no fix. Add domains, run fewer replicas, or use a spread constraint. The rule keeps quiet where a Pending pod
+brings a domain: about hostname and zones on Karpenter's nodes, and about hostname under topology.elastic: true.
+";
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let (mut found, growth) = (Vec::new(), case.growth(nodes));
-    for (_, coverage) in one_per_domain(case, nodes, &plan.placement) {
+    for (term, coverage) in one_per_domain(case, nodes, &plan.placement) {
         if let Some(replicas) = case.replicas()?.filter(|replicas| *replicas > coverage.domains) {
             let problem = format!("required anti-affinity on {} leaves replicas Pending", coverage.key);
             let evidence = format!("{replicas} replicas, and {}", count(coverage.domains, "domain"));
             found.push((
-                Fault::new(Rule::TooFewDomains, problem, evidence),
+                RULE.fault(field_of(case, term), problem, evidence),
                 "add domains, run fewer replicas, or use a spread constraint",
             ));
         }
@@ -29,7 +49,10 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
                 constraint.topology_key, constraint.max_skew
             );
             let evidence = format!("minDomains is {wanted}, and it finds {}", count(domains, "domain"));
-            found.push((Fault::new(Rule::TooFewDomains, problem, evidence), "add domains, or lower minDomains"));
+            found.push((
+                RULE.fault(case.workload.placement.field_of_constraint(constraint), problem, evidence),
+                "add domains, or lower minDomains",
+            ));
         }
     }
     for (fault, advice) in found {
@@ -52,6 +75,12 @@ pub fn one_per_domain<'a>(
             && workload.is_selected_by(term)
             && workload.shares(term.selector(&workload.labels))
     })
+}
+
+/// The field of a term of the plan's. One that a remedy added has none.
+pub fn field_of(case: Case, term: &PodTerm) -> Field {
+    let index = case.workload.placement.affinity.apart.required.iter().position(|written| written == term);
+    index.map_or(Field::Spec, |index| Field::Item(List::RequiredApart, index))
 }
 
 /// Whether the workload has more pods, a surging one included, than `maxSkew` in each of `domains`.

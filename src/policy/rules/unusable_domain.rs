@@ -3,11 +3,39 @@
 use super::dead_spread;
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::growth::Growth;
-use crate::policy::{Case, Fault, Need, Plan, Rule};
-use crate::topology::Nodes;
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::snapshot::Nodes;
 use crate::workload::{Constraint, Inclusion};
 
-pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+pub static RULE: Rule = Rule {
+    name: "unusable-domain",
+    default: Action::Fix,
+    looks_at: &[Subject::Pods],
+    stage: Stage::Constraints,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A hard spread constraint that counts domains where the pod cannot run.
+
+By default the scheduler counts tainted nodes. A zone or a node that only they make up stays empty, and caps every
+other domain at maxSkew pods. A hard hostname spread beside a tainted control-plane node is the usual case.
+
+A node that is joining or leaving makes no domain unusable.
+
+Fix: set nodeTaintsPolicy: Honor, where the author set nothing. That also stops counting the pods on tainted nodes, so it
+can block a pod, which is then rescued. The rule only warns:
+
+- beside minDomains, which may then be unmet;
+- where a Pending pod may bring a node (the policy's topology.elastic);
+- for a pod that no owner would replace, or that replaces a rescued one;
+- for a pod that can preempt, which would then evict others for an even count;
+- if the author wrote Ignore, once the replicas reach the cap.
+";
+
+fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let workload = case.workload;
     let ignores_taints =
         |one: &&Constraint| one.node_taints_policy != Some(Inclusion::Honor) && one.selects(&workload.labels);
@@ -21,8 +49,8 @@ pub fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             continue;
         }
         let problem = format!("the hard spread over {key} stops at {} in each domain", constraint.max_skew);
-        let fault = Fault::new(
-            Rule::UnusableDomain,
+        let fault = RULE.fault(
+            workload.placement.field_of_constraint(constraint),
             problem,
             format!("{} of its {all} domains hold only tainted nodes", all - usable),
         );

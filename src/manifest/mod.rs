@@ -1,0 +1,157 @@
+//! A snapshot from files, folders and standard input, and the workloads in them, each with its origin.
+
+mod files;
+mod locate;
+mod objects;
+mod policy_file;
+mod prune;
+mod remarks;
+mod source;
+mod spelling;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use self::files::files;
+pub use self::objects::Origin;
+use self::objects::{Found, objects};
+pub use self::policy_file::load_policy;
+#[cfg(feature = "internals")]
+pub use self::policy_file::read_policy;
+pub use self::remarks::{Capped, Remark, Remarks};
+pub use self::source::Source;
+use crate::snapshot::{Builder, NodeObject, Part};
+use crate::text::within_edits;
+use crate::workload::{Invalid, Kind, Workload, parse, validate};
+
+#[derive(Default)]
+pub struct Manifests {
+    pub workloads: Vec<(Workload, Origin)>,
+    pub snapshot: Builder,
+    pub remarks: Remarks,
+}
+
+impl Manifests {
+    /// `namespace` is for the objects that name none. A bad file or object is remarked on, and the rest are read.
+    pub fn open(paths: &[PathBuf], namespace: &str) -> Self {
+        let mut manifests = Self::default();
+        for file in paths.iter().flat_map(|path| files(path)) {
+            match file.and_then(|file| Source::open(&file)) {
+                Ok(source) => manifests.add(&Rc::new(source), namespace),
+                Err(error) => manifests.remarks.errors.push(error),
+            }
+        }
+        manifests
+    }
+
+    pub fn add(&mut self, source: &Rc<Source>, namespace: &str) {
+        for mut found in objects(source, &mut self.remarks) {
+            if let Err(fault) = self.add_object(&mut found, namespace) {
+                found.origin.remark_in(&mut self.remarks.errors, &fault);
+            }
+        }
+    }
+
+    /// Returns false if any node is unreadable: one missing node can change every diagnosis.
+    pub fn add_nodes(&mut self, source: &Rc<Source>) -> bool {
+        let mut names = HashSet::new();
+        let earlier_errors = std::mem::take(&mut self.remarks.errors);
+        let is_node =
+            |found: &Found| !found.api_version.contains('/') && within_edits(&found.kind.to_lowercase(), "node", 1);
+        for mut found in objects(source, &mut self.remarks).into_iter().filter(is_node) {
+            if let Err(fault) = self.add_node(&mut found, &mut names) {
+                found.origin.remark_in(&mut self.remarks.errors, &fault);
+            }
+        }
+        if names.is_empty() && self.remarks.errors.is_empty() {
+            let message = "no node in it; expected what `kubectl get nodes -o yaml` prints";
+            self.remarks.errors.push(Remark::on_file(&source.name, message));
+        }
+        let own_errors = std::mem::replace(&mut self.remarks.errors, earlier_errors);
+        let is_whole = own_errors.is_empty();
+        self.remarks.errors.list.extend(own_errors.list);
+        is_whole
+    }
+
+    fn add_node(&mut self, found: &mut Found, names: &mut HashSet<String>) -> Result<(), Invalid> {
+        found.quote_scalars(&mut self.remarks);
+        let json = found.value.to_string();
+        let NodeObject { metadata, .. } = parse(&json)?;
+        validate::labels(&metadata.labels).map_err(|fault| fault.under(&["metadata", "labels"]))?;
+        if metadata.labels.is_empty() {
+            let fault = Invalid::new(&["metadata"], "this node has no labels; a real one always has");
+            found.origin.remark_in(&mut self.remarks.warnings, &fault);
+        }
+        let (is_new, differs) = (names.insert(metadata.name), self.snapshot.add_node(&json)?);
+        if differs && !is_new { Err(Invalid::new(&["metadata", "name"], "another node has this name")) } else { Ok(()) }
+    }
+
+    fn add_object(&mut self, found: &mut Found, namespace: &str) -> Result<(), Invalid> {
+        let part = Part::ALL.into_iter().find(|part| part.type_names() == (&*found.api_version, &*found.kind));
+        if let Some(kind) = workload_kind(found)? {
+            self.add_workload(kind, found, namespace)?;
+        }
+        match part {
+            // The nodes to judge by are given on their own.
+            None | Some(Part::Node) => {}
+            Some(Part::Namespace) => {
+                found.quote_scalars(&mut self.remarks);
+                self.snapshot.add(Part::Namespace, &found.value.to_string(), namespace)?;
+            }
+            // Nobody has asked for these to be judged, so an odd one only makes its kind unknown.
+            Some(part) => {
+                if self.snapshot.add(part, &found.value.to_string(), namespace).is_err() {
+                    self.snapshot.lacks(part);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_workload(&mut self, kind: Kind, found: &mut Found, namespace: &str) -> Result<(), Invalid> {
+        if found.value["spec"].get("workloadRef").is_some() && found.value["spec"].get("template").is_none() {
+            let fault = Invalid::new(&["spec", "workloadRef"], "skipped: preview the workload that it refers to");
+            found.origin.remark_in(&mut self.remarks.warnings, &fault);
+            return Ok(());
+        }
+        spelling::check(kind, &found.value)?;
+        found.quote_scalars(&mut self.remarks);
+        let workload = Workload::read(kind, &parse(&found.value.to_string())?, namespace)?;
+        if workload.name.is_empty() {
+            return Err(Invalid::new(&["metadata"], "missing field `name`"));
+        }
+        let spec = kind.pod_spec_path();
+        validate::placement(&workload.placement).map_err(|fault| fault.under(spec))?;
+        validate::labels(&workload.labels)
+            .map_err(|fault| fault.under(&["metadata", "labels"]).under(&spec[..spec.len() - 1]))?;
+        let selector =
+            workload.controller.as_ref().filter(|_| workload.owner_kind() != Some(Kind::Job)).map(|own| &own.selector);
+        if selector.is_some_and(|selector| selector.as_ref().is_none_or(|selector| !selector.matches(&workload.labels)))
+        {
+            let fault =
+                Invalid::new(&["spec", "selector"], "does not select the template's labels, so Kubernetes refuses it");
+            found.origin.remark_in(&mut self.remarks.warnings, &fault);
+        }
+        self.workloads.push((workload, found.origin.clone()));
+        Ok(())
+    }
+}
+
+/// `None` for other kinds, also those of other projects that share a name with one of ours.
+fn workload_kind(found: &Found) -> Result<Option<Kind>, Invalid> {
+    let group = found.api_version.split_once('/').map_or("", |(group, _)| group);
+    let name = found.kind.to_lowercase();
+    let meant = Kind::ALL.into_iter().find(|kind| {
+        (!group.contains('.') || group == kind.group()) && within_edits(&name, &kind.name().to_lowercase(), 1)
+    });
+    match meant {
+        Some(kind) if kind.name() != found.kind => {
+            Err(Invalid::new(&["kind"], format!("did you mean {}?", kind.name())))
+        }
+        Some(kind) if kind.api_version() != found.api_version => {
+            Err(Invalid::new(&["apiVersion"], format!("must be {} for a {}", kind.api_version(), kind.name())))
+        }
+        other => Ok(other),
+    }
+}

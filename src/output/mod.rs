@@ -1,0 +1,89 @@
+//! Assessments as text and JSON.
+
+pub mod audit;
+mod diff;
+mod drawing;
+mod page;
+pub mod preview;
+
+use json_patch::Patch;
+use serde::ser::Error;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use self::diff::placement_diff;
+use self::drawing::Drawing;
+use self::page::{BAD, DIM, GOOD};
+pub use self::page::{PLAIN, Page, STRONG, json};
+use crate::policy::Finding;
+use crate::text;
+
+/// The part of a workload's JSON that both commands share.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Entry {
+    pub kind: String,
+    pub namespace: String,
+    pub name: String,
+    pub findings: Vec<Item>,
+    #[serde(serialize_with = "one_line_a_value")]
+    pub patch: Patch,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub left_alone: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// Indented, a patch's values would be most of the report.
+fn one_line_a_value<S: Serializer>(patch: &Patch, out: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize, Deserialize)]
+    struct Operation {
+        op: String,
+        path: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        value: Option<Box<RawValue>>,
+    }
+
+    serde_json::from_str::<Vec<Operation>>(&text::json(patch)).map_err(S::Error::custom)?.serialize(out)
+}
+
+#[derive(Debug, Serialize)]
+pub struct Item {
+    pub rule: &'static str,
+    /// In `preview`, whether the patch repairs it. In `audit`, whether the live pods have a remedy.
+    pub fixed: bool,
+    pub message: String,
+    #[serde(skip)]
+    pub finding: Finding,
+}
+
+impl Item {
+    pub fn new(finding: Finding, fixed: bool) -> Self {
+        Self { rule: finding.fault.rule.name, fixed, message: finding.message(), finding }
+    }
+}
+
+impl Entry {
+    pub fn title(&self) -> String {
+        format!("{} {}/{}", self.kind, self.namespace, self.name)
+    }
+
+    /// The heading, and each finding with what comes of it.
+    pub fn render(&self, page: &mut Page) {
+        let mut rules: Vec<&str> = self.findings.iter().map(|item| item.rule).collect();
+        rules.dedup();
+        let verdict = match self.left_alone {
+            _ if !rules.is_empty() => rules.join(", "),
+            Some(reason) => format!("left alone: {reason}"),
+            None => "no finding".to_owned(),
+        };
+        page.line(0, if rules.is_empty() { PLAIN } else { STRONG }, format!("{}: {verdict}", self.title()));
+        for item in &self.findings {
+            page.line(1, PLAIN, &item.finding.fault);
+            page.line(1, if item.fixed { GOOD } else { BAD }, &item.finding.outcome);
+        }
+        for note in &self.notes {
+            page.line(1, BAD, format!("note: {note}"));
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The one pure function behind admission, rescue, `preview` and `audit`.
+
+use super::plan::{self, Plan};
+use super::record::{self, Record};
+use super::undo::{self, Undone};
+use super::{Case, Change, Finding, Need, Outcome};
+use crate::names;
+use crate::workload::{Field, Kind, Workload};
+
+/// All that there is to say about a workload. Nothing downstream undoes or plans again.
+#[derive(Debug)]
+pub struct Assessment {
+    /// The workload as its author wrote it.
+    pub written: Workload,
+    /// The record that it came with, if that matches it.
+    pub earlier: Option<Record>,
+    /// The findings, and the edits to `written`.
+    pub plan: Plan,
+    /// The steps from the placement that arrived to the plan's.
+    pub changes: Vec<Change>,
+    /// The record of the plan's edits, if it has any.
+    pub record: Option<String>,
+    /// Whether any record that is on the object has to make way for that.
+    pub replaces_record: bool,
+    /// Whether the node terms that arrived are the plan's.
+    has_planned_terms: bool,
+}
+
+pub fn assess(case: Case) -> Result<Assessment, Need> {
+    let arrived = case.workload;
+    // A skip is no reason: a pod that has asked for one since is given back what its author wrote.
+    let is_ours = plan::exemption(case).is_none();
+    let undone = undo::undo(arrived).filter(|_| is_ours);
+    let mut written = arrived.clone();
+    if let Some(undone) = &undone {
+        written.placement.clone_from(&undone.written);
+    }
+    let mut plan = Plan::make(Case { workload: &written, ..case })?;
+    let record = (!plan.edits.is_empty()).then(|| Record::write(&plan));
+    let has_room = record.as_ref().is_none_or(|record| record::fits(&arrived.annotations, names::APPLIED, record));
+    let is_reversible = record.is_none() || undo::is_reversible(&written.placement, &plan.edits);
+
+    let (changes, earlier) = steps(undone, &mut plan);
+    let mut assessment = Assessment {
+        // A DaemonSet's annotations outlive its template, so a record that no longer matches would stay for good.
+        replaces_record: record.is_some() || earlier.is_some() || (is_ours && arrived.kind == Kind::DaemonSet),
+        has_planned_terms: plan.placement.node_terms() == arrived.placement.node_terms(),
+        written,
+        earlier,
+        plan,
+        changes,
+        record,
+    };
+    if !has_room {
+        assessment.leave_alone_for_lack_of_room();
+    } else if !is_reversible {
+        assessment.leave_alone("it could not be undone", "one of its spread constraints is not valid");
+    }
+    Ok(assessment)
+}
+
+/// Back to what was written, and on to the plan. No step at all if the plan's edits are those in place.
+fn steps(undone: Option<Undone>, plan: &mut Plan) -> (Vec<Change>, Option<Record>) {
+    let onward = std::mem::take(&mut plan.changes);
+    let Some(Undone { record, changes: mut back, .. }) = undone else { return (onward, None) };
+    if back.len() == record.edits.len() && record.edits == plan.edits {
+        return (Vec::new(), Some(record));
+    }
+    back.extend(onward);
+    (back, Some(record))
+}
+
+impl Assessment {
+    /// How the object that arrived was repaired for this finding, if it was.
+    pub fn fix_in_place(&self, finding: &Finding) -> Option<&str> {
+        let can_be_fixed = matches!(finding.outcome, Outcome::Fixed(_) | Outcome::Withheld(_));
+        // Any remedy will do, but another merge keeps daemons off other nodes.
+        let is_another_merge =
+            finding.fault.field == Field::NodeTerms && self.written.kind == Kind::DaemonSet && !self.has_planned_terms;
+        self.earlier.as_ref().filter(|_| can_be_fixed && !is_another_merge)?.fix_for(&finding.fault)
+    }
+
+    /// Drops every edit, and keeps the findings.
+    pub fn withhold(&mut self, why: &str) {
+        self.plan.findings.iter_mut().for_each(|finding| finding.withhold(why));
+        self.plan.edits.clear();
+        self.plan.placement.clone_from(&self.written.placement);
+        self.changes.clear();
+        (self.plan.is_hard, self.record, self.replaces_record) = (false, None, false);
+    }
+
+    pub fn leave_alone_for_lack_of_room(&mut self) {
+        let note = "the record of the fix would take its annotations over Kubernetes' 256 KiB";
+        self.leave_alone("no room to record it", note);
+    }
+
+    /// A change that cannot be recorded, or taken back, is not made.
+    fn leave_alone(&mut self, why: &str, note: &str) {
+        self.withhold(why);
+        self.earlier = None;
+        self.plan.notes.push(format!("left alone: {note}"));
+    }
+}

@@ -1,0 +1,72 @@
+//! The `applied` and `preview` annotations.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Edit, Fault, Finding, Outcome, Plan};
+use crate::text::json;
+use crate::workload::Labels;
+use crate::{limits, names};
+
+const VERSION: u32 = 1;
+
+/// What was done to an object, and why. It borrows when it is written, and owns when it is read.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Record<Text = String, Edits = Vec<Edit>> {
+    version: u32,
+    findings: Vec<Reason<Text>>,
+    /// Whether the pod was marked for rescue.
+    #[serde(default)]
+    pub hard: bool,
+    pub edits: Edits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Reason<Text> {
+    /// Text, so that a record from a later release, with a rule unknown here, still opens.
+    rule: Text,
+    problem: Text,
+    evidence: Text,
+    fix: Text,
+}
+
+impl Record {
+    pub fn read(annotation: &str) -> Option<Self> {
+        serde_json::from_str::<Self>(annotation).ok().filter(|record| record.version == VERSION)
+    }
+
+    pub(super) fn write(plan: &Plan) -> String {
+        json(&Record { version: VERSION, findings: reasons(plan), hard: plan.is_hard, edits: &plan.edits })
+    }
+
+    /// How a rule fixed the object, if it did. The closest match, as wording and evidence change over time.
+    pub(super) fn fix_for(&self, fault: &Fault) -> Option<&str> {
+        let by_rule = self.findings.iter().filter(|reason| reason.rule == fault.rule.name);
+        let closest = by_rule.max_by_key(|reason| (reason.problem == fault.problem, reason.evidence == fault.evidence));
+        closest.map(|reason| reason.fix.as_str())
+    }
+}
+
+pub fn preview(plan: &Plan, patch: &impl Serialize) -> String {
+    #[derive(Serialize)]
+    struct Preview<'a, Patch> {
+        version: u32,
+        findings: Vec<Reason<&'a str>>,
+        patch: &'a Patch,
+    }
+    json(&Preview { version: VERSION, findings: reasons(plan), patch })
+}
+
+/// Whether `record` under `key` keeps an object's annotations within the API server's limit.
+pub fn fits(annotations: &Labels, key: &str, record: &str) -> bool {
+    let kept = annotations.iter().filter(|(other, _)| *other != key && *other != names::PREVIEW);
+    let kept_bytes: usize = kept.map(|(key, value)| key.len() + value.len()).sum();
+    kept_bytes + key.len() + record.len() <= limits::ANNOTATION_BYTES
+}
+
+fn reasons(plan: &Plan) -> Vec<Reason<&str>> {
+    let fixed = plan.findings.iter().filter_map(|Finding { fault, outcome }| {
+        let Outcome::Fixed(fix) = outcome else { return None };
+        Some(Reason { rule: fault.rule.name, problem: &fault.problem, evidence: &fault.evidence, fix })
+    });
+    fixed.collect()
+}

@@ -1,0 +1,72 @@
+//! What a rule consists of. Each file in `rules/` defines one.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use super::{Action, Case, Fault, Need, Plan};
+use crate::snapshot::Nodes;
+use crate::workload::Field;
+
+pub struct Rule {
+    pub name: &'static str,
+    /// What it does where the policy does not say.
+    pub(super) default: Action,
+    pub looks_at: &'static [Subject],
+    pub(super) stage: Stage,
+    /// For `explain` and `docs/rules.md`. The first line is a summary.
+    pub documentation: &'static str,
+    /// It is given the usable nodes, and the plan as earlier rules have left it.
+    pub(super) check: fn(Case, &Nodes, &mut Plan) -> Result<(), Need>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    /// Pods and pod templates that have a usable node.
+    Pods,
+    /// DaemonSets that have one.
+    DaemonSets,
+    /// Any of those that has none.
+    Unplaceable,
+    /// The pods of a workload where they are now, which only `audit` knows.
+    RunningPods,
+}
+
+/// Rules run stage by stage, and within a stage in the order of their list.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Stage {
+    /// Which nodes the pod may use.
+    Nodes,
+    /// Which pods or nodes its rules select.
+    Selectors,
+    /// Its constraints are mended before any is added.
+    Constraints,
+    Additions,
+    /// These judge the pod as it will be.
+    Result,
+}
+
+impl Rule {
+    pub(super) fn fault(&'static self, field: Field, problem: impl Into<String>, evidence: impl fmt::Display) -> Fault {
+        Fault { rule: self, field, problem: problem.into(), evidence: evidence.to_string() }
+    }
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Rule {}
+
+impl Hash for Rule {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name)
+    }
+}

@@ -1,0 +1,9 @@
+//! The serving certificate: from files, or issued by an authority of our own.
+
+mod issue;
+mod pem;
+mod self_issued;
+mod serving;
+
+pub use self::self_issued::SelfIssued;
+pub use self::serving::{Certificate, read_files};

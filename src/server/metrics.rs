@@ -1,0 +1,141 @@
+//! Prometheus metrics. Every label value is a constant of ours, so the number of series is bounded.
+
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::policy::{Finding, Outcome, RULES, Subject};
+
+type Label = (&'static str, &'static str);
+type Seconds = Gauge<f64, AtomicU64>;
+
+pub struct Metrics {
+    registry: Registry,
+    pub reviews: Results,
+    pub review_seconds: Histogram,
+    findings: Family<[Label; 2], Counter>,
+    pub nodes: Gauge,
+    pub cache_age: Seconds,
+    pub cache_stale: Gauge,
+    pub certificate_expiry: Gauge,
+    pub certificate_errors: Counter,
+    pub policy_valid: Gauge,
+    pub lookups: Results,
+    pub events: Results,
+    pub rescues: Results,
+}
+
+/// A counter by `result`. Each series starts at 0, so that an alert sees its first increase.
+pub struct Results(Family<[Label; 1], Counter>);
+
+impl Results {
+    fn register(registry: &mut Registry, name: &str, help: &str, results: &[&'static str]) -> Self {
+        let family: Family<[Label; 1], Counter> = add(registry, name, help, Family::default());
+        results.iter().for_each(|result| drop(family.get_or_create(&[("result", result)])));
+        Self(family)
+    }
+
+    pub fn count(&self, result: &'static str) {
+        self.0.get_or_create(&[("result", result)]).inc();
+    }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("spreadguard");
+        let to = &mut registry;
+        let results = [
+            "patched",
+            "previewed",
+            "unchanged",
+            "ignored",
+            "stale",
+            "unreadable",
+            "too_large",
+            "panicked",
+            "rejected",
+        ];
+        let findings: Family<[Label; 2], Counter> = add(to, "findings", "Findings at admission", Family::default());
+        for rule in RULES.iter().filter(|rule| rule.looks_at != [Subject::RunningPods]) {
+            for outcome in ["fixed", "withheld", "warned"] {
+                drop(findings.get_or_create(&[("rule", rule.name), ("outcome", outcome)]));
+            }
+        }
+        let latency = Histogram::new(exponential_buckets(0.000_025, 4.0, 10));
+        Self {
+            findings,
+            reviews: Results::register(to, "reviews", "Admission reviews", &results),
+            review_seconds: add(
+                to,
+                "review_duration_seconds",
+                "Time from a review's first byte to its answer",
+                latency,
+            ),
+            nodes: add(to, "nodes", "Nodes in the index", Gauge::default()),
+            cache_age: add(
+                to,
+                "cache_age_seconds",
+                "Time since the API server last confirmed nodes and namespaces",
+                Seconds::default(),
+            ),
+            cache_stale: add(
+                to,
+                "cache_stale",
+                "1 while objects are left alone because the cache is too old",
+                Gauge::default(),
+            ),
+            certificate_expiry: add(
+                to,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                Gauge::default(),
+            ),
+            certificate_errors: add(
+                to,
+                "certificate_errors",
+                "Failures to renew or reload the certificate",
+                Counter::default(),
+            ),
+            policy_valid: add(
+                to,
+                "policy_valid",
+                "0 while the policy file is bad and the last good one is in force",
+                Gauge::default(),
+            ),
+            lookups: Results::register(to, "lookups", "Look-ups of owners, volumes and namespaces", &["ok", "failed"]),
+            events: Results::register(to, "events", "Kubernetes Events", &["written", "failed", "dropped"]),
+            rescues: Results::register(
+                to,
+                "rescues",
+                "Removals of pods that a hard remedy kept unscheduled",
+                &["removed", "failed"],
+            ),
+            registry,
+        }
+    }
+
+    pub fn count_finding(&self, finding: &Finding) {
+        let outcome = match finding.outcome {
+            Outcome::Fixed(_) | Outcome::InPlace(_) => "fixed",
+            Outcome::Withheld(_) => "withheld",
+            Outcome::Covered(_) | Outcome::Advice(_) => "warned",
+        };
+        self.findings.get_or_create(&[("rule", finding.fault.rule.name), ("outcome", outcome)]).inc();
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}

@@ -1,0 +1,20 @@
+//! `serve`: the supervisor, and a folder or a file for each thing that it runs.
+//!
+//! ```text
+//! routes ─> admission ─> policy::assess ─> patch ─> answer                (actix's workers)
+//!             ^   └─> metrics, events
+//! supervisor: view, rescue, certificates, reload, the writing of Events   (the main thread)
+//! ```
+
+pub mod admission;
+pub mod certificates;
+mod events;
+mod metrics;
+mod reload;
+mod rescue;
+mod routes;
+mod state;
+mod supervisor;
+mod view;
+
+pub use self::supervisor::{Options, Tls, serve};

@@ -1,0 +1,231 @@
+//! Taking a hard fix back. A pod's rules cannot be edited, so the pod is removed and its replacement softened.
+//!
+//! ```text
+//! stuck ─> waiting ─> judge: is it ours? may it wait? ─> soften ─> remove
+//!   homes ───^
+//! ```
+//!
+//! There is no leader. Every replica watches the same pods and softens a little before any of them deletes, so it
+//! does not matter which one admits the replacement.
+
+mod homes;
+mod softened;
+mod stuck;
+mod waiting;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use kube::api::{DeleteParams, Preconditions};
+use tokio::time::{Instant, sleep};
+use tracing::warn;
+
+use self::homes::Homes;
+pub use self::softened::Softened;
+use self::stuck::Stuck;
+use self::waiting::{Home, Step, Waiter, Waiting};
+use super::events::About;
+use super::state::State;
+use crate::cluster::{Freshness, Watch, resource};
+use crate::forecast::Suspect;
+use crate::names::{REMEDY_HARD, REMEDY_LABEL};
+use crate::snapshot::Part;
+
+const TICK: Duration = Duration::from_millis(100);
+/// Between softening and removing, at most.
+const LEAD: Duration = Duration::from_secs(1);
+/// How often a pod that may wait is judged again. One that its author's rules hold back takes a list, so less often.
+const AGAIN_IF_WAITING: Duration = Duration::from_secs(1);
+const AGAIN_IF_NOT_OURS: Duration = Duration::from_secs(3);
+const AGAIN_IF_FAILED: Duration = Duration::from_secs(3);
+const LOOKUP_TIME: Duration = Duration::from_secs(2);
+const AT_ONCE: usize = 16;
+const MOST_WATCHED: usize = 10_000;
+const MEMBER_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
+pub struct Rescue<'a>(pub &'a State);
+
+/// How long a pod waits where that may help, and where it cannot.
+#[derive(Clone, Copy)]
+struct Waits {
+    long: Duration,
+    short: Duration,
+}
+
+impl Waits {
+    fn lead(self) -> Duration {
+        LEAD.min(self.short / 3)
+    }
+}
+
+impl Rescue<'_> {
+    /// Never returns. While the policy has rescue off it watches nothing, and so needs no permission.
+    pub async fn run(self) {
+        loop {
+            while self.waits().is_none() {
+                sleep(TICK).await;
+            }
+            let (waiting, homes, freshness) = (Waiting::default(), Homes::default(), Freshness::new());
+            let watch = |labels: String, fields: &str| Watch {
+                cluster: &self.0.cluster,
+                part: Part::Pod,
+                labels: Some(labels),
+                fields: Some(fields.to_owned()),
+                heartbeat: self.0.view.heartbeat(),
+                freshness: &freshness,
+            };
+            let marked = format!("{REMEDY_LABEL}={REMEDY_HARD}");
+            tokio::select! {
+                () = watch(format!("{marked},{MEMBER_LABEL}"), "spec.nodeName!=").run(&homes) => {}
+                () = watch(marked, "spec.nodeName=").run(&waiting) => {}
+                () = self.keep_judging(&waiting, &homes) => {}
+                () = self.keep_removing(&waiting) => {}
+            }
+        }
+    }
+
+    fn waits(&self) -> Option<Waits> {
+        let rescue = self.0.settings.load().rescue;
+        let long = rescue.after.0?;
+        Some(Waits { long, short: rescue.when_full.0.map_or(long, |short| short.min(long)) })
+    }
+
+    /// Returns when rescue is switched off.
+    async fn keep_judging(&self, waiting: &Waiting, homes: &Homes) {
+        while let Some(waits) = self.waits() {
+            homes.forget_the_old();
+            waiting.learn_homes(homes);
+            let due = waiting.those(|waiter| {
+                matches!(waiter.next.get(), Step::Judge(at) if at <= Instant::now())
+                    && waiter.waited() + waits.lead() >= waits.short
+                    && self.may_remove(&waiter.stuck())
+            });
+            let mut by_owner: BTreeMap<String, Vec<Rc<Waiter>>> = BTreeMap::new();
+            for waiter in due {
+                by_owner.entry(waiter.stuck().owner.uid.clone()).or_default().push(waiter);
+            }
+            stream::iter(by_owner.values()).for_each_concurrent(AT_ONCE, |siblings| self.judge(siblings, waits)).await;
+            sleep(TICK).await;
+        }
+    }
+
+    async fn keep_removing(&self, waiting: &Waiting) {
+        loop {
+            let due = waiting.those(|waiter| matches!(waiter.next.get(), Step::Remove(at) if at <= Instant::now()));
+            stream::iter(&due).for_each_concurrent(AT_ONCE, |waiter| self.remove(waiter)).await;
+            sleep(TICK).await;
+        }
+    }
+
+    fn may_remove(&self, stuck: &Stuck) -> bool {
+        let settings = self.0.settings.load();
+        settings.recreates(&stuck.owner) && !settings.skips(&stuck.owner) && !self.0.view.is_stale()
+    }
+
+    async fn judge(&self, siblings: &[Rc<Waiter>], waits: Waits) {
+        // A burst of pods that are alike is looked into once.
+        let mut last: Option<(Rc<Stuck>, bool)> = None;
+        for waiter in siblings {
+            let stuck = waiter.stuck();
+            let is_alike = |other: &Stuck| {
+                (&other.pod.placement, other.is_spread_blamed) == (&stuck.pod.placement, stuck.is_spread_blamed)
+            };
+            let is_nearly_out_of_time = waiter.waited() + waits.lead() >= waits.long;
+            if !is_nearly_out_of_time && self.may_wait(waiter).await {
+                waiter.next.set(Step::Judge(Instant::now() + AGAIN_IF_WAITING.min(waits.lead())));
+                continue;
+            }
+            let is_ours = match last.filter(|(other, _)| is_alike(other)) {
+                Some((_, is_ours)) => is_ours,
+                None => self.is_held_by_us(&stuck).await,
+            };
+            if is_ours {
+                self.0.softened.add(&stuck);
+                waiter.next.set(Step::Remove(Instant::now() + waits.lead()));
+            } else {
+                waiter.next.set(Step::Judge(Instant::now() + AGAIN_IF_NOT_OURS));
+            }
+            last = Some((stuck, is_ours));
+        }
+    }
+
+    /// Only while pods are being preempted for it, or as the one member of a StatefulSet whose own node is away.
+    async fn may_wait(&self, waiter: &Waiter) -> bool {
+        let stuck = waiter.stuck();
+        stuck.is_nominated
+            || (stuck.has_own_domain()
+                && self.is_home_away(waiter)
+                && self
+                    .0
+                    .lookups
+                    .members_down(&stuck.pod, Instant::now() + LOOKUP_TIME)
+                    .await
+                    .is_some_and(|down| down <= 1))
+    }
+
+    fn is_home_away(&self, waiter: &Waiter) -> bool {
+        let (topology, pod) = (self.0.view.topology.load(), &waiter.stuck().pod);
+        let usable = topology.usable(&pod.placement, &pod.tolerations);
+        let away = usable.clone().without(&usable.present(&pod.tolerations));
+        match &*waiter.home.borrow() {
+            Home::Node(name) => away.contains(name),
+            Home::NoneSeen => false,
+            // The drain that took its node may have restarted us too.
+            Home::Unknown => !away.is_empty(),
+        }
+    }
+
+    /// In doubt it is: a needless replacement does less harm than a pod that stays down.
+    async fn is_held_by_us(&self, stuck: &Stuck) -> bool {
+        let topology = self.0.view.topology.load_full();
+        let suspect = Suspect::new(&stuck.pod, &stuck.written, &topology, &self.0.settings.load());
+        let neighbours = match suspect.neighbours_to_read() {
+            Some(selector) => self.0.lookups.neighbours(&stuck.pod, &selector, Instant::now() + LOOKUP_TIME).await,
+            None => Some(Vec::new()),
+        };
+        neighbours.is_none_or(|neighbours| suspect.is_held_by_us(stuck.is_spread_blamed, &neighbours))
+    }
+
+    async fn remove(&self, waiter: &Waiter) {
+        let stuck = waiter.stuck();
+        let (namespace, name) = (&stuck.pod.namespace, &stuck.pod.name);
+        // A pod that goes is never heard of again. One that stays is judged afresh.
+        let step = waiter.next.replace(Step::Judge(Instant::now() + AGAIN_IF_FAILED));
+        if !matches!(step, Step::Remove(_)) || !self.may_remove(&stuck) {
+            return;
+        }
+        // Binding changes the resource version, so a pod that has just been scheduled is safe.
+        let unchanged =
+            Preconditions { uid: Some(stuck.uid.clone()), resource_version: Some(stuck.resource_version.clone()) };
+        let (pods, params) = (
+            self.0.cluster.slim(&resource(Part::Pod.type_names()), Some(namespace)),
+            DeleteParams::default().preconditions(unchanged),
+        );
+        match self.0.cluster.send("delete pods", pods.delete(name, &params)).await {
+            Ok(_) => {
+                self.0.metrics.rescues.count("removed");
+                self.0.events.say(&About::owner(namespace, &stuck.owner), "PodRescued", &stuck.uid, || {
+                    account(&stuck, waiter.waited())
+                });
+            }
+            Err(error) if error.is_conflict() => waiter.next.set(Step::Judge(Instant::now())),
+            Err(error) if error.is_not_found() => {}
+            Err(error) => {
+                self.0.metrics.rescues.count("failed");
+                warn!(%error, namespace, pod = name, "rescue failed");
+            }
+        }
+    }
+}
+
+fn account(stuck: &Stuck, waited: Duration) -> String {
+    let (name, waited) = (&stuck.pod.name, humantime::format_duration(Duration::from_secs(waited.as_secs())));
+    let (cause, cure) = if stuck.is_spread_blamed {
+        ("a hard remedy kept", "gets the soft remedy")
+    } else {
+        ("merged node terms may have kept", "only prefers those nodes")
+    };
+    format!("rescue: removed pod {name}, which {cause} unscheduled for {waited}; its replacement {cure}")
+}

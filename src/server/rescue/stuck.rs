@@ -1,0 +1,65 @@
+//! Recognising a marked pod that the scheduler has turned down for a rule that may be ours.
+
+use serde::Deserialize;
+
+use crate::snapshot::Status;
+use crate::workload::{Invalid, Kind, Object, Owner, Placement, Workload, parse};
+use crate::{names, policy};
+
+/// The scheduler tests room, taints and volumes first, so it says this only of nodes that would otherwise do.
+const SPREAD: &str = "pod topology spread constraints";
+const NODE_AFFINITY: &str = "node affinity/selector";
+
+#[derive(Debug)]
+pub struct Stuck {
+    pub pod: Workload,
+    /// Its placement without our edits.
+    pub written: Placement,
+    pub uid: String,
+    pub resource_version: String,
+    pub owner: Owner,
+    pub is_spread_blamed: bool,
+    /// Whether other pods are being preempted for it.
+    pub is_nominated: bool,
+}
+
+impl Stuck {
+    pub fn read(json: &str) -> Result<Option<Self>, Invalid> {
+        let Pod { status } = parse(json)?;
+        let Some(refusal) = status.refusal() else { return Ok(None) };
+        let object: Object = parse(json)?;
+        let mut pod = Workload::read(Kind::Pod, &object, "")?;
+        let metadata = object.metadata.unwrap_or_default();
+        // Anyone can copy a label. The record has to match the pod's rules too.
+        let is_marked = pod.labels.value(names::REMEDY_LABEL) == Some(names::REMEDY_HARD);
+        let Some(undone) = policy::undo(&pod).filter(|undone| is_marked && undone.record.hard) else { return Ok(None) };
+        let written = undone.written;
+
+        let is_spread_blamed = refusal.contains(SPREAD);
+        let is_merge_blamed = refusal.contains(NODE_AFFINITY) && written.node_terms() != pod.placement.node_terms();
+        let is_waiting = pod.node_name.is_empty() && metadata.deletion_timestamp.is_none();
+        pod.annotations.clear();
+        Ok(pod.owner.clone().filter(|_| is_waiting && (is_spread_blamed || is_merge_blamed)).map(|owner| Self {
+            pod,
+            written,
+            uid: metadata.uid,
+            resource_version: metadata.resource_version,
+            owner,
+            is_spread_blamed,
+            is_nominated: !status.nominated_node_name.is_empty(),
+        }))
+    }
+
+    /// Whether it is a StatefulSet's member whose remedy keeps a domain for each.
+    pub fn has_own_domain(&self) -> bool {
+        let is_ours = |one| !self.written.constraints.contains(one);
+        Kind::of(&self.owner) == Some(Kind::StatefulSet)
+            && self.pod.placement.hard_constraints().any(|one| one.min_domains.is_some() && is_ours(one))
+    }
+}
+
+#[derive(Deserialize)]
+struct Pod {
+    #[serde(default)]
+    status: Status,
+}

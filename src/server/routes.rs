@@ -1,0 +1,68 @@
+//! The HTTP routes.
+
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_LENGTH, ContentType};
+use actix_web::web::{self, Data, Payload, ServiceConfig};
+use actix_web::{HttpRequest, HttpResponse};
+
+use super::admission::{self, Body};
+use super::state::State;
+use crate::text::printable;
+
+pub fn admission(routes: &mut ServiceConfig) {
+    routes.service(web::resource("/mutate").post(mutate));
+    routes.service(web::resource("/healthz").get(async || "ok\n"));
+    routes.service(web::resource("/readyz").get(ready));
+}
+
+pub fn monitoring(routes: &mut ServiceConfig) {
+    routes.service(web::resource("/metrics").get(metrics));
+}
+
+async fn mutate(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
+    let started = Instant::now();
+    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let Some(body) = Body::read(payload, announced, &state.budget).await else {
+        state.metrics.reviews.count("rejected");
+        // Closing gives back the connection's buffers too.
+        return HttpResponse::RequestTimeout()
+            .force_close()
+            .content_type(ContentType::plaintext())
+            .body("the body did not arrive\n");
+    };
+    let answer = admission::review(&**state, &body.bytes, body.cut_short).await;
+    state.metrics.reviews.count(answer.result);
+    state.metrics.review_seconds.observe(started.elapsed().as_secs_f64());
+    match answer.body {
+        Ok(review) => HttpResponse::Ok().content_type(ContentType::json()).body(review),
+        Err(reason) if body.cut_short.is_some() => text(StatusCode::PAYLOAD_TOO_LARGE, &reason),
+        Err(reason) => text(StatusCode::BAD_REQUEST, &reason),
+    }
+}
+
+async fn ready(state: Data<State>) -> HttpResponse {
+    if state.is_stopping.load(Ordering::Relaxed) {
+        text(StatusCode::SERVICE_UNAVAILABLE, "stopping")
+    } else if !state.certificate.is_set() {
+        text(StatusCode::SERVICE_UNAVAILABLE, "the API server does not trust our certificate yet")
+    } else if state.view.is_listed() {
+        text(StatusCode::OK, "ok")
+    } else {
+        text(StatusCode::SERVICE_UNAVAILABLE, "nodes and namespaces are not listed yet")
+    }
+}
+
+async fn metrics(state: Data<State>) -> HttpResponse {
+    let (metrics, view) = (&state.metrics, &state.view);
+    metrics.nodes.set(view.topology.load().len().try_into().unwrap_or(i64::MAX));
+    metrics.cache_age.set(view.age().as_secs_f64());
+    metrics.cache_stale.set(view.is_stale().into());
+    HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(metrics.render())
+}
+
+fn text(status: StatusCode, text: &str) -> HttpResponse {
+    HttpResponse::build(status).content_type(ContentType::plaintext()).body(format!("{}\n", printable(text)))
+}

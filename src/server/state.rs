@@ -1,0 +1,98 @@
+//! What the request handlers and the background work share, and admission's way to it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use tokio::time::Instant;
+use tracing::warn;
+
+use super::admission::{Budget, Context, Report};
+use super::certificates::Certificate;
+use super::events::Events;
+use super::metrics::Metrics;
+use super::rescue::Softened;
+use super::view::View;
+use crate::cluster::{Cluster, Failure, Lookups, Subject};
+use crate::policy::{Assessment, Facts, Need, Settings};
+use crate::snapshot::Topology;
+use crate::workload::{Namespace, Workload};
+
+pub struct State {
+    pub cluster: Cluster,
+    pub view: View,
+    pub settings: ArcSwap<Settings>,
+    pub lookups: Lookups,
+    pub softened: Softened,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+    pub certificate: Arc<Certificate>,
+    pub budget: Budget,
+    pub is_stopping: AtomicBool,
+}
+
+impl State {
+    pub fn new(cluster: Cluster, settings: Settings, max_cache_age: Duration) -> anyhow::Result<Self> {
+        let metrics = Arc::new(Metrics::new());
+        let counted = metrics.clone();
+        let lookups = Lookups::new(cluster.clone(), move |Subject { namespace, kind, name }, failure| {
+            counted.lookups.count(if failure.is_some() { "failed" } else { "ok" });
+            match failure {
+                None => {}
+                Some(Failure::Refused(error)) => warn!(namespace, kind, name, %error, "look-up failed"),
+                Some(Failure::TimedOut) => warn!(namespace, kind, name, "look-up timed out"),
+            }
+        });
+        Ok(Self {
+            cluster,
+            view: View::new(max_cache_age),
+            settings: ArcSwap::from_pointee(settings),
+            lookups,
+            softened: Softened::new(),
+            events: Events::new(metrics.clone()),
+            metrics,
+            certificate: Arc::new(Certificate::new()?),
+            budget: Budget::default(),
+            is_stopping: AtomicBool::new(false),
+        })
+    }
+}
+
+impl Context for State {
+    fn topology(&self) -> Option<Arc<Topology>> {
+        (!self.view.is_stale()).then(|| self.view.topology.load_full())
+    }
+
+    fn settings(&self) -> Arc<Settings> {
+        self.settings.load_full()
+    }
+
+    /// The watch may lag behind a label set a moment ago, so only `enforce` is taken from it unchecked.
+    async fn namespace(&self, workload: &Workload, deadline: Instant) -> Arc<Namespace> {
+        match self.view.namespace(&workload.namespace) {
+            Some(known) if known.enforces() => known,
+            known => {
+                self.lookups.namespace(workload.into(), deadline).await.map(Arc::new).or(known).unwrap_or_default()
+            }
+        }
+    }
+
+    async fn settle(
+        &self,
+        workload: &Workload,
+        facts: Facts,
+        deadline: Instant,
+        assess: impl Fn(&Facts) -> Result<Assessment, Need>,
+    ) -> Assessment {
+        let facts = Facts { replaces_rescued: self.softened.includes(workload), ..facts };
+        self.lookups.settle(workload, facts, deadline, assess).await
+    }
+
+    fn report(&self, report: &Report) {
+        report.findings().for_each(|finding| self.metrics.count_finding(finding));
+        if !report.is_dry_run {
+            self.events.report(report);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The webhook's running view of the nodes and of the namespaces that have opted in.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use tokio::sync::Notify;
+
+use crate::cluster::{Cluster, Freshness, Mirror, Watch};
+use crate::names::MODE_LABEL;
+use crate::snapshot::{NodeStore, Part, Topology};
+use crate::workload::{Invalid, Namespace, parse};
+
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(30);
+/// After each rebuild of the index it rests this many times as long, so churn takes a tenth of a core at most.
+const REST: u32 = 9;
+
+pub struct View {
+    pub topology: ArcSwap<Topology>,
+    namespaces: RwLock<HashMap<String, Arc<Namespace>>>,
+    nodes_seen: Freshness,
+    namespaces_seen: Freshness,
+    max_age: Duration,
+}
+
+impl View {
+    pub fn new(max_age: Duration) -> Self {
+        let (nodes_seen, namespaces_seen) = (Freshness::new(), Freshness::new());
+        Self { topology: ArcSwap::default(), namespaces: RwLock::default(), nodes_seen, namespaces_seen, max_age }
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.nodes_seen.is_listed() && self.namespaces_seen.is_listed()
+    }
+
+    pub fn age(&self) -> Duration {
+        self.nodes_seen.age().max(self.namespaces_seen.age())
+    }
+
+    /// Whether it is too old to base a patch on.
+    pub fn is_stale(&self) -> bool {
+        !self.is_listed() || self.age() > self.max_age
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
+        self.namespaces.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
+    pub(super) fn heartbeat(&self) -> Duration {
+        LONGEST_HEARTBEAT.min(self.max_age / 3)
+    }
+
+    /// Never returns.
+    pub async fn run(&self, cluster: &Cluster) {
+        let watch = |part, labels, freshness| Watch {
+            cluster,
+            part,
+            labels,
+            fields: None,
+            heartbeat: self.heartbeat(),
+            freshness,
+        };
+        let nodes = NodeMirror { view: self, store: RefCell::default(), changed: Notify::new() };
+        tokio::join!(
+            watch(Part::Node, None, &self.nodes_seen).run(&nodes),
+            watch(Part::Namespace, Some(MODE_LABEL.to_owned()), &self.namespaces_seen).run(NamespaceMirror(self)),
+            nodes.publish_changes(),
+        );
+    }
+}
+
+struct NodeMirror<'a> {
+    view: &'a View,
+    store: RefCell<NodeStore>,
+    changed: Notify,
+}
+
+impl NodeMirror<'_> {
+    async fn publish_changes(&self) {
+        loop {
+            self.changed.notified().await;
+            let started = Instant::now();
+            self.publish();
+            tokio::time::sleep(started.elapsed() * REST).await;
+        }
+    }
+
+    fn publish(&self) {
+        self.view.topology.store(Arc::new(self.store.borrow_mut().index()));
+    }
+}
+
+impl Mirror for &NodeMirror<'_> {
+    fn apply(&mut self, _: &str, json: &str) -> Result<(), Invalid> {
+        if self.store.borrow_mut().apply(parse(json)?) && self.view.nodes_seen.is_listed() {
+            self.changed.notify_one();
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &str) {
+        if self.store.borrow_mut().remove(name) {
+            self.changed.notify_one();
+        }
+    }
+
+    fn keep_only(&mut self, names: &HashSet<String>) {
+        self.store.borrow_mut().retain(|name| names.contains(name));
+        self.publish();
+    }
+}
+
+struct NamespaceMirror<'a>(&'a View);
+
+impl NamespaceMirror<'_> {
+    fn all(&self) -> RwLockWriteGuard<'_, HashMap<String, Arc<Namespace>>> {
+        self.0.namespaces.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Mirror for NamespaceMirror<'_> {
+    fn apply(&mut self, name: &str, json: &str) -> Result<(), Invalid> {
+        self.all().insert(name.to_owned(), Arc::new(parse(json)?));
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &str) {
+        self.all().remove(name);
+    }
+
+    fn keep_only(&mut self, names: &HashSet<String>) {
+        self.all().retain(|name, _| names.contains(name));
+    }
+}

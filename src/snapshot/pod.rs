@@ -1,0 +1,103 @@
+//! A pod that exists: where it is, whether it is ready, and the room that it takes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::resources::{Demands, Resources};
+use crate::workload::read::{list, or_default};
+use crate::workload::{Invalid, Labels, Metadata, Volume, parse};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: Labels,
+    /// Empty while it is Pending.
+    pub node: String,
+    pub is_ready: bool,
+    pub is_terminating: bool,
+    pub claims: Vec<String>,
+    /// `None` if a quantity is unreadable.
+    pub requests: Option<Arc<Resources>>,
+}
+
+impl Pod {
+    /// `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
+    pub fn read(json: &str, namespace: &str) -> Result<Option<Self>, Invalid> {
+        let Object { metadata, spec, status } = parse(json)?;
+        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+            return Ok(None);
+        }
+        let Whereabouts { node_name, volumes } = parse(spec.get()).map_err(|fault| fault.under(&["spec"]))?;
+        Ok(Some(Self {
+            namespace: metadata.namespace_or(namespace).to_owned(),
+            name: metadata.name,
+            uid: metadata.uid,
+            labels: metadata.labels,
+            node: node_name,
+            is_ready: status.conditions.iter().any(|one| one.r#type == "Ready" && one.status == "True"),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
+            requests: parse::<Demands>(spec.get()).ok().map(|demands| Arc::new(demands.requests())),
+        }))
+    }
+
+    /// Siblings are listed one after the other, and one copy of what they have in common will do.
+    pub(super) fn share_with(&mut self, previous: &Self) {
+        if self.labels == previous.labels {
+            self.labels = previous.labels.clone();
+        }
+        if self.requests == previous.requests {
+            self.requests.clone_from(&previous.requests);
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Object<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    spec: &'a RawValue,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Whereabouts {
+    #[serde(deserialize_with = "or_default")]
+    node_name: String,
+    #[serde(deserialize_with = "list")]
+    volumes: Vec<Volume>,
+}
+
+/// A pod's status, as far as it is read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    phase: String,
+    #[serde(deserialize_with = "list")]
+    conditions: Vec<Condition>,
+    pub nominated_node_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+impl Status {
+    /// The scheduler's reasons, if it has turned the pod down.
+    pub fn refusal(&self) -> Option<&str> {
+        let is_refusal =
+            |one: &&Condition| one.r#type == "PodScheduled" && one.status == "False" && one.reason == "Unschedulable";
+        self.conditions.iter().find(is_refusal).map(|condition| condition.message.as_str())
+    }
+}

@@ -1,0 +1,151 @@
+//! Amounts of CPU, memory and the rest: a node's room, and a pod's requests as the scheduler adds them up.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use crate::workload::read::{list, or_default};
+
+/// By resource name, in thousandths of a unit.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
+pub struct Resources(BTreeMap<String, u64>);
+
+impl Resources {
+    fn combined(mut self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
+        for (name, amount) in &other.0 {
+            let own = self.0.entry(name.clone()).or_default();
+            *own = combine(*own, *amount);
+        }
+        self
+    }
+
+    fn plus(self, other: &Self) -> Self {
+        self.combined(other, u64::saturating_add)
+    }
+
+    fn overridden_by(self, other: &Self) -> Self {
+        self.combined(other, |_, theirs| theirs)
+    }
+}
+
+impl<'de> Deserialize<'de> for Resources {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let each = or_default::<_, BTreeMap<String, Value>>(input)?.into_iter().map(|(name, quantity)| {
+            let text = quantity.as_str().map_or_else(|| quantity.to_string(), str::to_owned);
+            Ok((name, thousandths(&text).ok_or_else(|| D::Error::custom("not a quantity"))?))
+        });
+        each.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+/// `1.5` is 1,500, `100m` is 100 and `1Ki` is 1,024,000. Like Kubernetes, it rounds up.
+fn thousandths(quantity: &str) -> Option<u64> {
+    let unsigned = quantity.strip_prefix('+').unwrap_or(quantity);
+    let (number, suffix) =
+        unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let binary = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].into_iter().zip(1..).find(|(name, _)| *name == suffix);
+    let decimal =
+        ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].into_iter().zip(-3..).find(|(name, _)| *name == suffix);
+    let (factor, exponent): (u128, i32) = match (binary, decimal) {
+        (Some((_, power)), _) => (1024_u128.pow(power), 0),
+        (_, Some((_, power))) => (1, 3 * power),
+        _ => (1, suffix.strip_prefix(['e', 'E'])?.parse::<i8>().ok()?.into()),
+    };
+    let digits = format!("{whole}{fraction}").parse::<u128>().ok()?.saturating_mul(factor);
+    let shift = exponent + 3 - i32::try_from(fraction.len()).ok()?;
+    let scale = 10_u128.saturating_pow(shift.unsigned_abs());
+    let amount = if shift < 0 { digits.div_ceil(scale) } else { digits.saturating_mul(scale) };
+    Some(u64::try_from(amount).unwrap_or(u64::MAX))
+}
+
+/// The fields of a pod spec that its requests follow from.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Demands {
+    #[serde(deserialize_with = "list")]
+    containers: Vec<Container>,
+    #[serde(deserialize_with = "list")]
+    init_containers: Vec<Container>,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    overhead: Resources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Container {
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+    restart_policy: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Requirements {
+    requests: Resources,
+    limits: Resources,
+}
+
+impl Container {
+    /// The API server copies a limit that has no request. A file has not been through it.
+    fn requests(&self) -> Resources {
+        self.resources.limits.clone().overridden_by(&self.resources.requests)
+    }
+}
+
+impl Demands {
+    /// The larger of starting up and running, unless the pod states its own, and then the overhead.
+    pub fn requests(&self) -> Resources {
+        let (mut sidecars, mut starting) = (Resources::default(), Resources::default());
+        for container in &self.init_containers {
+            let with_sidecars = sidecars.clone().plus(&container.requests());
+            starting = starting.combined(&with_sidecars, u64::max);
+            if container.restart_policy.as_deref() == Some("Always") {
+                sidecars = with_sidecars;
+            }
+        }
+        let running = self.containers.iter().fold(sidecars, |sum, container| sum.plus(&container.requests()));
+        running.combined(&starting, u64::max).overridden_by(&self.resources.requests).plus(&self.overhead)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn reads_every_form_of_quantity() {
+        for (quantity, wanted) in [
+            ("2", Some(2_000)),
+            ("+.5", Some(500)),
+            ("100m", Some(100)),
+            ("1500u", Some(2)),
+            ("1.5Ki", Some(1_536_000)),
+            ("2G", Some(2_000_000_000_000)),
+            ("12e3", Some(12_000_000)),
+            ("1E-2", Some(10)),
+            ("8Ei", Some(u64::MAX)),
+            ("", None),
+            ("-1", None),
+            ("1.2.3", None),
+            ("1GB", None),
+        ] {
+            assert_eq!(thousandths(quantity), wanted, "{quantity}");
+        }
+    }
+
+    #[test]
+    fn adds_requests_up_as_the_scheduler_does() {
+        let asking = |cpu: u64, memory: u64| json!({"resources": {"requests": {"cpu": cpu}, "limits": {"cpu": 99, "memory": memory}}});
+        let sidecar = json!({"resources": asking(1, 1)["resources"], "restartPolicy": "Always"});
+        let mut spec = json!({"initContainers": [asking(5, 1), sidecar, asking(5, 1)], "containers": [asking(1, 2), asking(1, 2)], "overhead": {"cpu": "250m"}});
+        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests()), json!({"cpu": 6_250, "memory": 5_000}));
+        spec["resources"] = json!({"requests": {"cpu": 8}});
+        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests()), json!({"cpu": 8_250, "memory": 5_000}));
+    }
+}

@@ -1,0 +1,112 @@
+//! An immutable index of the nodes: which of them a pod can use, and how a key is spread over those.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::members::{Members, NodeSet};
+use super::node::{Label, Node};
+use super::taint::{Cause, Taint};
+
+#[derive(Debug, Default)]
+pub struct Topology {
+    /// Sorted by name.
+    pub(super) nodes: Vec<Arc<Node>>,
+    pub(super) columns: HashMap<Box<str>, Column>,
+    /// The taints that make a node unusable.
+    pub(super) lasting_taints: Vec<(Taint, Members)>,
+    /// Those that only keep pods off it for now.
+    pub(super) passing_taints: Vec<(Taint, Members)>,
+    pub(super) cordoned: NodeSet,
+    pub(super) joining_or_leaving: NodeSet,
+    pub(super) virtual_nodes: NodeSet,
+}
+
+/// A label, and the positions of the nodes that have it.
+type Domain<'a> = (&'a Arc<Label>, Vec<usize>);
+
+/// One label key across the cluster.
+#[derive(Debug)]
+pub(super) struct Column {
+    pub(super) labelled: Members,
+    /// Sorted by value.
+    pub(super) domains: Vec<(Arc<Label>, Members)>,
+    /// Whether no two nodes share a value, so that counting domains is counting nodes.
+    pub(super) is_unique: bool,
+}
+
+impl Topology {
+    pub(super) fn new(nodes: Vec<Arc<Node>>) -> Self {
+        let total = nodes.len();
+        // Equal labels are one allocation, so an address is a cheap stand-in for two strings.
+        let mut by_label: HashMap<*const Label, Domain> = HashMap::default();
+        let [mut lasting, mut passing]: [HashMap<&Taint, Vec<usize>>; 2] = Default::default();
+        let [mut cordoned, mut joining_or_leaving, mut virtual_nodes] = [total; 3].map(NodeSet::with_capacity);
+        for (position, node) in nodes.iter().enumerate() {
+            for label in &node.labels {
+                by_label.entry(Arc::as_ptr(label)).or_insert_with(|| (label, Vec::with_capacity(1))).1.push(position);
+            }
+            for taint in &node.taints {
+                let cause = taint.cause();
+                // A joining node may have yet to be given its zone. Counting it would make a healthy key look partial.
+                let is_unusable = cause == Cause::Lasting || (cause == Cause::Joining && !node.has_zone());
+                if is_unusable { &mut lasting } else { &mut passing }.entry(taint).or_default().push(position);
+                if matches!(cause, Cause::Joining | Cause::Leaving) {
+                    joining_or_leaving.insert(position);
+                }
+            }
+            cordoned.set(position, node.is_cordoned);
+            virtual_nodes.set(position, node.is_virtual());
+        }
+        let mut by_key: HashMap<&str, Vec<Domain>> = HashMap::default();
+        for (label, positions) in by_label.into_values() {
+            by_key.entry(&label.key).or_default().push((label, positions));
+        }
+        let columns = by_key.into_iter().map(|(key, domains)| (key.into(), Column::new(domains, total))).collect();
+        let [lasting_taints, passing_taints] = [lasting, passing]
+            .map(|taints| taints.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect());
+        Self { nodes, columns, lasting_taints, passing_taints, cordoned, joining_or_leaving, virtual_nodes }
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.position(name).map(|position| &*self.nodes[position])
+    }
+
+    /// Every label key on any node, in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.columns.keys().map(|key| &**key)
+    }
+
+    pub fn has_key(&self, key: &str) -> bool {
+        self.columns.contains_key(key)
+    }
+
+    pub(super) fn position(&self, name: &str) -> Option<usize> {
+        self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
+    }
+}
+
+impl Column {
+    fn new(mut domains: Vec<Domain>, total: usize) -> Self {
+        domains.sort_unstable_by(|(a, _), (b, _)| a.value.cmp(&b.value));
+        let labelled: Vec<usize> = domains.iter().flat_map(|(_, positions)| positions).copied().collect();
+        Self {
+            is_unique: labelled.len() == domains.len(),
+            labelled: Members::new(labelled, total),
+            domains: domains.into_iter().map(|(label, on)| (label.clone(), Members::new(on, total))).collect(),
+        }
+    }
+
+    pub(super) fn domain(&self, value: &str) -> Option<&Members> {
+        let position = self.domains.binary_search_by(|(label, _)| (*label.value).cmp(value)).ok()?;
+        Some(&self.domains[position].1)
+    }
+}

@@ -1,0 +1,89 @@
+//! The fields of a pod spec that findings are about, and that edits change.
+
+use super::placement::{Constraint, Placement, PodTerm};
+
+pub const AFFINITY: &str = "affinity";
+pub const CONSTRAINTS: &str = "topologySpreadConstraints";
+pub const NODE_SELECTOR: &str = "nodeSelector";
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub const NODE_TERMS_PATH: [&str; 4] = [AFFINITY, "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Field {
+    /// The pod spec as a whole, as when a rule is missing from it.
+    Spec,
+    NodeSelector,
+    NodeTerms,
+    Item(List, usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    Constraints,
+    RequiredNear,
+    PreferredNear,
+    RequiredApart,
+    PreferredApart,
+    PreferredNodes,
+}
+
+impl List {
+    pub fn path(self) -> &'static [&'static str] {
+        match self {
+            Self::Constraints => &[CONSTRAINTS],
+            Self::RequiredNear => &[AFFINITY, "podAffinity", REQUIRED],
+            Self::PreferredNear => &[AFFINITY, "podAffinity", PREFERRED],
+            Self::RequiredApart => &[AFFINITY, "podAntiAffinity", REQUIRED],
+            Self::PreferredApart => &[AFFINITY, "podAntiAffinity", PREFERRED],
+            Self::PreferredNodes => &[AFFINITY, "nodeAffinity", PREFERRED],
+        }
+    }
+}
+
+#[cfg(feature = "internals")]
+impl Field {
+    /// Field names and list indices, from the pod spec.
+    pub fn path(self) -> Vec<String> {
+        let (names, index): (&[&str], _) = match self {
+            Self::Spec => (&[], None),
+            Self::NodeSelector => (&[NODE_SELECTOR], None),
+            Self::NodeTerms => (&NODE_TERMS_PATH, None),
+            Self::Item(list, index) => (list.path(), Some(index)),
+        };
+        names.iter().map(ToString::to_string).chain(index.map(|index| index.to_string())).collect()
+    }
+}
+
+impl Placement {
+    /// Where the constraint with this key and strength is. One that a remedy added has no field.
+    pub fn field_of_constraint(&self, constraint: &Constraint) -> Field {
+        let slot =
+            |one: &Constraint| one.topology_key == constraint.topology_key && one.is_hard() == constraint.is_hard();
+        self.constraints.iter().position(slot).map_or(Field::Spec, |index| Field::Item(List::Constraints, index))
+    }
+
+    /// Where a term that is borrowed from this placement is. Equal terms can stand in several lists.
+    pub fn field_of_term(&self, term: &PodTerm) -> Field {
+        let (near, apart) = (&self.affinity.near, &self.affinity.apart);
+        let kinds =
+            [(near, List::RequiredNear, List::PreferredNear), (apart, List::RequiredApart, List::PreferredApart)];
+        let found = kinds.into_iter().find_map(|(affinity, required, preferred)| {
+            let index = affinity.terms().position(|(own, _)| std::ptr::eq(own, term))?;
+            let among_preferred = index.checked_sub(affinity.required.len());
+            Some(among_preferred.map_or(Field::Item(required, index), |index| Field::Item(preferred, index)))
+        });
+        found.unwrap_or(Field::Spec)
+    }
+
+    pub fn len_of(&self, list: List) -> usize {
+        match list {
+            List::Constraints => self.constraints.len(),
+            List::RequiredNear => self.affinity.near.required.len(),
+            List::PreferredNear => self.affinity.near.preferred.len(),
+            List::RequiredApart => self.affinity.apart.required.len(),
+            List::PreferredApart => self.affinity.apart.preferred.len(),
+            List::PreferredNodes => self.affinity.nodes.preferred.len(),
+        }
+    }
+}

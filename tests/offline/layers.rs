@@ -1,0 +1,105 @@
+//! The direction of the imports, as `docs/architecture.md` gives it.
+
+use std::path::Path;
+
+use walkdir::WalkDir;
+
+use crate::{project_file, project_text};
+
+/// Each may use only itself and those in the rows after its own.
+const LAYERS: [&[&str]; 11] = [
+    &["main", "lib", "internals"],
+    &["cli"],
+    &["server"],
+    &["output"],
+    &["cluster", "manifest"],
+    &["forecast"],
+    &["patch"],
+    &["policy"],
+    &["snapshot"],
+    &["workload"],
+    &["limits", "names", "text"],
+];
+const FIRST_PURE: &str = "forecast";
+const IMPURE: [&str; 14] = [
+    "std::fs",
+    "std::io",
+    "std::net",
+    "std::env",
+    "std::process",
+    "std::path",
+    "Instant",
+    "SystemTime",
+    "async ",
+    "tokio",
+    "kube::",
+    "actix",
+    "tracing",
+    "println!",
+];
+
+fn layer(module: &str) -> usize {
+    LAYERS.iter().position(|row| row.contains(&module)).unwrap_or_else(|| panic!("{module} is in no layer"))
+}
+
+fn word(text: &str) -> &str {
+    text.trim_start().split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()
+}
+
+/// What is wrong with a file, whose path is from `src/`.
+fn faults(path: &Path, source: &str) -> Vec<String> {
+    let own = word(path.to_str().unwrap());
+    let code: String = source.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
+    // Enough of `super::` leads to the root too.
+    let to_root = "super::".repeat(path.components().count() - usize::from(path.ends_with("mod.rs")));
+    let (code, mut faults) =
+        (code.split("#[cfg(test)]mod tests").next().unwrap().replace(&to_root, "crate::"), Vec::new());
+    for rest in code.split("crate::").skip(1) {
+        let used: Vec<&str> = match rest.strip_prefix('{') {
+            Some(list) => list.split('}').next().unwrap().split(',').map(word).collect(),
+            None => vec![word(rest)],
+        };
+        let upward = used.into_iter().filter(|other| *other != own && layer(other) <= layer(own));
+        faults.extend(upward.map(|other| format!("{} uses {other}", path.display())));
+    }
+    let impure = IMPURE.into_iter().filter(|mark| layer(own) >= layer(FIRST_PURE) && code.contains(mark));
+    faults.extend(impure.map(|mark| format!("{} uses {mark}", path.display())));
+    if own == "policy" && !path.starts_with("policy/rules") && !path.ends_with("mod.rs") && code.contains("rules::") {
+        faults.push(format!("{} uses a single rule", path.display()));
+    }
+    faults
+}
+
+#[test]
+fn each_folder_uses_only_those_below_it_and_the_core_does_no_io() {
+    let root = project_file("src");
+    let files = WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
+    let sources: Vec<_> = files.filter(|path| path.extension().is_some_and(|extension| extension == "rs")).collect();
+    assert!(sources.len() > 50);
+    let each = sources
+        .iter()
+        .flat_map(|path| faults(path.strip_prefix(&root).unwrap(), &std::fs::read_to_string(path).unwrap()));
+    assert_eq!(each.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn each_kind_of_breach_would_be_found() {
+    for (path, source) in [
+        ("policy/plan.rs", "use crate::patch::enforce;"),
+        ("policy/plan.rs", "use crate::{limits, server};"),
+        ("policy/mod.rs", "use super::output::Page;"),
+        ("policy/obstacle.rs", "use super::rules::dead_spread;"),
+        ("cluster/api.rs", "fn read() { crate::manifest::load_policy(None) }"),
+        ("snapshot/pod.rs", "let text = std::fs::read(path);"),
+    ] {
+        assert_eq!(faults(Path::new(path), source).len(), 1, "{source}");
+    }
+}
+
+#[test]
+fn the_manual_lists_the_folders_in_this_order() {
+    let page = project_text("docs/architecture.md");
+    let positions: Vec<usize> =
+        LAYERS[1..10].iter().map(|row| page.find(&format!("\n| `{}/`", row[0])).unwrap()).collect();
+    assert!(positions.is_sorted());
+}

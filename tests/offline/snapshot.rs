@@ -1,0 +1,68 @@
+//! The snapshot from files, and the way from a finding back to its line.
+
+use serde_json::json;
+use spreadguard::internals::snapshot_of_file;
+
+use crate::{ZONELESS, project_text, sandbox};
+
+#[test]
+fn holds_room_pods_budgets_and_volumes_whatever_their_order() {
+    let file = project_text("tests/offline/snapshot.yaml");
+    let (snapshot, audit) = snapshot_of_file(file.as_bytes());
+    let pod = json!({
+        "namespace": "default", "name": "api-abc-1", "uid": "7", "labels": {"app": "api"}, "node": "n0", "is_ready": true,
+        "is_terminating": false, "claims": ["data"], "requests": {"cpu": 1_500, "memory": 1_048_576_000},
+    });
+    assert_eq!(
+        (&snapshot["pods"], &snapshot["room"]),
+        (&json!([pod]), &json!({"n0": {"cpu": 3_900, "pods": 110_000}}))
+    );
+    assert_eq!(snapshot["budgets"][0]["spec"]["minAvailable"], "50%");
+    assert_eq!(
+        snapshot["volumes"]["default"]["data"]["nodeSelectorTerms"][0]["matchFields"][0]["values"],
+        json!(["n0"])
+    );
+    assert_eq!(json!([audit["workloads"][0]["kind"], audit["workloads"][0]["name"]]), json!(["Deployment", "api"]));
+
+    let reversed = file.rsplit("---\n").collect::<Vec<_>>().join("---\n");
+    assert_eq!(snapshot_of_file(reversed.as_bytes()), (snapshot, audit));
+}
+
+#[test]
+fn what_is_unreadable_is_unknown_and_not_nothing() {
+    let file = project_text("tests/offline/snapshot.yaml").replace("50%", "[]").replace("500m", "half");
+    let (snapshot, _) = snapshot_of_file(file.as_bytes());
+    assert_eq!(
+        json!([snapshot["budgets"], snapshot["pods"][0]["requests"], snapshot["pods"][0]["node"]]),
+        json!([null, null, "n0"])
+    );
+}
+
+#[test]
+fn a_finding_names_its_field_and_so_its_line() {
+    let file = "\
+apiVersion: v1
+kind: Pod
+metadata: {name: api, labels: {app: api}}
+spec:
+  topologySpreadConstraints:
+    - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: &own {matchLabels: {app: api}}}
+    - {topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: *own}
+  affinity:
+    podAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - {topologyKey: rack, labelSelector: *own}
+    podAntiAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        - {topologyKey: rack, labelSelector: *own}
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - {weight: 1, podAffinityTerm: {topologyKey: rack}}
+";
+    let wanted = [
+        "input: line 11: spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution.0: dead-affinity",
+        "input: line 16: spec.affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution.0: dead-selector",
+        "input: line 7: spec.topologySpreadConstraints.1: dead-spread",
+        "input: line 14: spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.0: dead-anti-affinity",
+    ];
+    assert_eq!(sandbox(ZONELESS).locate(file.as_bytes()), wanted);
+}
