@@ -6,7 +6,7 @@ mod support;
 use divan::Bencher;
 use divan::counter::ItemsCount;
 use serde_json::{Value, json};
-use spreadguard::internals::{Sandbox, snapshot_of_file};
+use spreadguard::internals::{Sandbox, Stored};
 use support::{HOSTNAME, ZONE, apart, hard, node_terms, realistic_node, spread, term, typical_pod, with, workload};
 
 #[global_allocator]
@@ -121,5 +121,5 @@ fn worst_case_in_small_domains(bencher: Bencher, nodes: usize) {
 #[divan::bench(args = [200, 2_000, 20_000], sample_count = 3)]
 fn audit_of_unlike_pods(bencher: Bencher, pods: usize) {
     let file = support::unlike_pods(pods);
-    bencher.bench_local(|| snapshot_of_file(file.as_bytes()));
+    bencher.bench_local(|| Stored::from_file(file.as_bytes()).audit(""));
 }

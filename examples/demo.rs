@@ -55,6 +55,7 @@ fn main() -> ExitCode {
         println!("  export KUBECONFIG={}", shlex::try_quote(&cluster.kubeconfig.to_string_lossy()).unwrap());
         println!("  kubectl get pods -A -o wide");
         println!("  cargo run -- audit -A");
+        println!("  cargo run -- drill");
         actix_web::rt::System::new().block_on(tokio::signal::ctrl_c()).unwrap();
     }
     ExitCode::SUCCESS

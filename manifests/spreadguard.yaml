@@ -65,8 +65,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  # Rescue.
+  # Rescue. Admission also lists, to learn whether a selector means another workload.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   # Its own caBundle.
   - apiGroups: [admissionregistration.k8s.io]

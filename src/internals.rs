@@ -19,14 +19,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::cluster::{Access, survey};
+use crate::cluster::{Access, Gaps, Survey};
+use crate::forecast::Live;
+use crate::forecast::drill::{Event, Rehearsal};
 use crate::manifest::{Manifests, Source, read_policy};
-use crate::output::audit;
-use crate::output::preview::{self, Drawn, Preview};
+use crate::output::preview::{self, Drawn, Judge};
+use crate::output::{Shown, audit, drill};
 use crate::policy::{Assessment, Case, Facts, Lookup, Need, RULES, Settings, assess};
 use crate::server::admission::{self, Context, Report};
-use crate::snapshot::{NodeObject, NodeStore, Topology};
-use crate::workload::{Controller, Invalid, Kind, Mode, Namespace, Workload, parse};
+use crate::snapshot::fit::Scene;
+use crate::snapshot::{Builder, Claim, NodeObject, NodeStore, Nodes, Part, Snapshot, Topology};
+use crate::workload::{Controller, Invalid, Kind, Mode, Namespace, NodeTerms, Workload, parse};
 
 /// Nodes, a policy, and the answers that look-ups would give.
 pub struct Sandbox {
@@ -86,8 +89,7 @@ impl Sandbox {
     }
 
     pub fn set_policy(&mut self, yaml: &str) {
-        let settings = Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source));
-        self.settings = Arc::new(settings.expect("a policy"));
+        self.settings = Arc::new(settings(yaml));
     }
 
     pub fn set_namespace(&mut self, namespace: &Value) {
@@ -105,7 +107,9 @@ impl Sandbox {
 
     /// A list of bound volumes' node selectors, or `null` for a failed look-up.
     pub fn set_volumes(&mut self, selectors: &Value) {
-        self.facts.volumes = Option::deserialize(selectors).expect("node selectors").into();
+        let affinities: Option<Vec<NodeTerms>> = Option::deserialize(selectors).expect("node selectors");
+        let claim = |affinity| Claim { affinity: Some(affinity), ..Claim::default() };
+        self.facts.volumes = affinities.map(|all| all.into_iter().map(claim).collect()).into();
     }
 
     pub fn set_rescued(&mut self) {
@@ -121,11 +125,14 @@ impl Sandbox {
 
     /// What `preview -o json` prints, and what `preview` prints.
     pub fn preview(&self, file: &[u8]) -> (Value, String) {
-        let Manifests { workloads, remarks, .. } = manifests(file);
+        let Manifests { mut workloads, resources, snapshot, remarks } = manifests(file);
+        let input = snapshot.finish();
+        preview::apply_autoscalers(&mut workloads, &[&input]);
+        let judge = Judge::new(&workloads, &input, None, &self.topology, &self.settings, Drawn::All);
         let each =
-            workloads.iter().map(|(workload, _)| Preview::new(self.case(workload), self.assess(workload), Drawn::All));
-        let previews: Vec<Preview> = each.collect();
-        let text = preview::render(&previews, self.topology.len());
+            workloads.iter().map(|(workload, _)| judge.preview(workload, &self.facts).expect("every fact is given"));
+        let previews: Vec<_> = each.chain(resources.iter().map(|resource| judge.resource(resource))).collect();
+        let text = preview::render(&previews, self.topology.len(), &[], Shown::ForAction);
         (json!({"workloads": previews, "errors": remarks.errors.list, "warnings": remarks.warnings.list}), text)
     }
 
@@ -147,12 +154,8 @@ impl Sandbox {
         self.topology.usable(&pod.placement, &pod.tolerations).iter().map(|node| node.name.to_string()).collect()
     }
 
-    fn case<'a>(&'a self, workload: &'a Workload) -> Case<'a> {
-        Case::new(workload, &self.topology, &self.facts, &self.settings)
-    }
-
     fn assess(&self, workload: &Workload) -> Assessment {
-        assess(self.case(workload)).expect("every fact is given")
+        assess(Case::new(workload, &self.topology, &self.facts, &self.settings)).expect("every fact is given")
     }
 }
 
@@ -162,7 +165,7 @@ fn manifests(file: &[u8]) -> Manifests {
     match Source::read("input", file).map(Rc::new) {
         Ok(source) => {
             manifests.add(&source, "default");
-            if manifests.workloads.is_empty() && manifests.remarks.errors.is_empty() {
+            if manifests.workloads.is_empty() && manifests.resources.is_empty() && manifests.remarks.errors.is_empty() {
                 manifests.add_nodes(&source);
             }
         }
@@ -171,21 +174,89 @@ fn manifests(file: &[u8]) -> Manifests {
     manifests
 }
 
-/// The snapshot of a file that holds nodes and other objects, and what `audit -o json` would make of it.
-pub fn snapshot_of_file(file: &[u8]) -> (Value, Value) {
-    let (mut manifests, source) = (Manifests::default(), Rc::new(Source::read("input", file).expect("text")));
-    manifests.add(&source, "default");
-    assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
-    let snapshot = manifests.snapshot.finish();
-    (json!(snapshot), json!(audit::audit(&snapshot, Vec::new(), &Settings::default(), &Access::default())))
+fn plain(text: &str) -> String {
+    anstream::adapter::strip_str(text).to_string()
+}
+
+fn settings(yaml: &str) -> Settings {
+    Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source)).expect("a policy")
+}
+
+/// A cluster's objects, with no API server.
+pub struct Stored {
+    snapshot: Snapshot,
+    settings: Settings,
+}
+
+impl Stored {
+    pub fn from_file(file: &[u8]) -> Self {
+        let (mut manifests, source) = (Manifests::default(), Rc::new(Source::read("input", file).expect("text")));
+        manifests.add(&source, "default");
+        assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
+        Self { snapshot: manifests.snapshot.finish(), settings: Settings::default() }
+    }
+
+    pub fn new(objects: impl IntoIterator<Item = Value>, policy: &str) -> Self {
+        let mut builder = Builder::default();
+        for object in objects {
+            let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().expect("a type"));
+            builder.add(Part::find(version, kind).expect("a part"), &object.to_string(), "default").expect("an object");
+        }
+        Self { snapshot: builder.finish(), settings: settings(policy) }
+    }
+
+    pub fn snapshot(&self) -> Value {
+        json!(self.snapshot)
+    }
+
+    /// What `audit -A -o json` prints, and what `audit -A` prints. `target` is a `KIND/NAME`, or empty.
+    pub fn audit(&self, target: &str) -> (Value, String) {
+        let target = (!target.is_empty()).then(|| target.parse().expect("KIND/NAME"));
+        let scope = audit::Scope { namespace: None, target: target.as_ref() };
+        let audit =
+            audit::audit(&self.snapshot, Gaps::default(), scope, (&self.settings, &Access::default()), &|_, _| {});
+        (json!(audit), plain(&audit::render(&audit, if target.is_some() { Shown::All } else { Shown::ForAction })))
+    }
+
+    /// The same for `drill`, or its error. Each word of `event` is a node to drain, or a `KEY=VALUE` to lose.
+    pub fn drill(&self, event: &str) -> (Value, String) {
+        let drain: Vec<String> =
+            event.split_whitespace().filter(|word| !word.contains('=')).map(String::from).collect();
+        let lose = event.split_whitespace().filter_map(|word| word.split_once('='));
+        let lose: Vec<(String, String)> = lose.map(|(key, value)| (key.into(), value.into())).collect();
+        let live = Live::new(&self.snapshot, &self.settings);
+        let mut rehearsal = Rehearsal::new(&live);
+        let report = match Event::named(&self.snapshot.topology, &drain, &lose) {
+            Ok(Some(event)) => drill::Report::of_one(&mut rehearsal, &event, Gaps::default()),
+            Ok(None) => drill::Report::of_all(&mut rehearsal, Gaps::default(), &|_, _| {}).expect("a node"),
+            Err(error) => return (Value::Null, error),
+        };
+        (json!(report), plain(&report.render(Shown::ForAction)))
+    }
+
+    /// The nodes that a pod fits on, and each filter's words with the nodes that it closes.
+    pub fn fit(&self, namespace: &str, name: &str) -> (Vec<String>, Vec<(String, Vec<String>)>) {
+        let (snapshot, topology) = (&self.snapshot, &self.snapshot.topology);
+        let position =
+            snapshot.pods.iter().position(|pod| pod.namespace == namespace && pod.name == name).expect("a pod");
+        let (pod, mut scene) = (&snapshot.pods[position], Scene::new(snapshot, topology));
+        scene.put(position, None);
+        let applicant = scene.applicant(pod, &snapshot.shape_of(pod).pod.placement);
+        let names = |nodes: Nodes| nodes.iter().map(|node| node.name.to_string()).collect();
+        let refusals = scene.refusals(applicant).into_iter().map(|refusal| (refusal.reason, names(refusal.nodes)));
+        (names(topology.none().with(scene.homes(&scene.candidate(applicant)))), refusals.collect())
+    }
 }
 
 pub fn snapshot_of_cluster(kubeconfig: &Path) -> Value {
     actix_web::rt::System::new().block_on(async {
         let cluster =
             Access { kubeconfig: Some(kubeconfig.to_owned()), context: None }.connect().await.expect("a kubeconfig");
-        let (snapshot, errors) = survey(&cluster, |_| true, None, &ProgressBar::hidden()).await.expect("a cluster");
-        assert_eq!(errors, [""; 0]);
+        let progress = ProgressBar::hidden();
+        let mut survey = Survey::new(&cluster, &progress);
+        survey.require(&Part::ALL, None).await.expect("a cluster");
+        let (snapshot, gaps) = survey.finish();
+        assert_eq!(gaps.errors, [""; 0]);
         json!(snapshot)
     })
 }

@@ -14,6 +14,8 @@ pub const ITEMS: usize = 20_000;
 /// Spread constraints and pod (anti-)affinity terms of one pod, together.
 pub const POD_RULES: usize = 256;
 pub const NODE_TERMS: usize = 1_000;
+/// Those of a pod that are looked at.
+pub const HOST_PORTS: usize = 256;
 
 pub const FILE_BYTES: usize = 256 * MIB;
 pub const FILE_DEPTH: usize = 100;
@@ -31,6 +33,14 @@ pub const DRAWN_REPLICAS: usize = 10_000;
 /// Nor, under two hard rules or more, past these. A class is the nodes that those rules cannot tell apart.
 pub const SEARCHED_REPLICAS: usize = 500;
 pub const SEARCHED_CLASSES: usize = 500;
+
+/// Workloads that are counted together: those that keep out of each other's domains, and those that share a spread.
+pub const RIVALS: usize = 64;
+pub const FAMILY: usize = 500;
+/// A drill tries every order of placement for no more pods and nodes than these, and gives up after so many steps.
+pub const SEARCHED_PODS: usize = 24;
+pub const SEARCHED_NODES: usize = 64;
+pub const SEARCHED_STEPS: usize = 20_000;
 
 /// The API server's limit on all annotations of an object, keys included.
 pub const ANNOTATION_BYTES: usize = 256 * KIB;

@@ -7,3 +7,5 @@ pub const SKIP: &str = "spreadguard.io/skip";
 pub const MERGE_TERMS: &str = "spreadguard.io/merge-terms";
 pub const APPLIED: &str = "spreadguard.io/applied";
 pub const PREVIEW: &str = "spreadguard.io/preview";
+/// How the name of our entry in a `MutatingWebhookConfiguration` ends.
+pub const WEBHOOK_SUFFIX: &str = "spreadguard.io";

@@ -1,6 +1,7 @@
 //! Making users' text safe and short enough for terminals, warnings and Events.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 /// Whether it could move a cursor, break a line or reorder text on screen.
 pub fn is_unsafe(c: char) -> bool {
@@ -43,6 +44,19 @@ pub fn json(value: &impl serde::Serialize) -> String {
 /// "1 node", "3 nodes".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// "a", "a and b", or "a, b, c and 4 more". `names` are the first of `total`.
+pub fn listing(names: impl IntoIterator<Item = impl Display>, total: usize) -> String {
+    let mut shown: Vec<String> =
+        names.into_iter().take(if total == 4 { 4 } else { 3 }).map(|name| name.to_string()).collect();
+    if total > shown.len() {
+        shown.push(format!("{} more", total - shown.len()));
+    }
+    match shown.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => shown.concat(),
+    }
 }
 
 /// The candidate that `word` is most likely a misspelling of.

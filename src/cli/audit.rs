@@ -1,18 +1,21 @@
 //! `spreadguard audit`.
 
 use anyhow::{Context, Result};
-use clap::{Args, ValueEnum};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use clap::Args;
+use indicatif::ProgressBar;
 
-use super::{Common, Status, complain, emit};
-use crate::cluster::survey;
+use super::{Common, Format, Status, Verbosity, complain, emit, progress};
+use crate::cluster::{ApiError, Cluster, Gaps, Survey};
 use crate::manifest::load_policy;
-use crate::output::audit::{self, Audited};
-use crate::output::json;
-use crate::snapshot::Part;
+use crate::output::audit::{self, Audited, Scope, Target};
+use crate::output::{Shown, json};
+use crate::snapshot::{Part, Snapshot};
 
 #[derive(Args)]
 pub struct AuditCommand {
+    /// One workload or pod, to explain node group by node group
+    #[arg(value_name = "KIND/NAME")]
+    target: Option<Target>,
     /// The namespace to audit [default: the context's]
     #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
     namespace: Option<String>,
@@ -23,13 +26,9 @@ pub struct AuditCommand {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
+    verbosity: Verbosity,
+    #[command(flatten)]
     common: Common,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 impl AuditCommand {
@@ -39,19 +38,23 @@ impl AuditCommand {
         let cluster = access.connect().await?;
         let namespace =
             (!self.all_namespaces).then(|| self.namespace.as_deref().unwrap_or(cluster.client.default_namespace()));
-        // indicatif draws nothing unless standard error is a terminal.
-        let style = ProgressStyle::with_template("reading {msg:22} {bar:30} {pos}/{len}")?;
-        let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
-        // No rule reads budgets, so no permission on them is asked for.
-        let (snapshot, mut errors) = survey(&cluster, |part| part != Part::Budget, namespace, &progress).await?;
-        drop(progress);
-        if snapshot.topology.is_empty() && errors.is_empty() {
-            errors.push("the cluster has no node, so no rule was checked".to_owned());
+        let (scope, bar) = (Scope { namespace, target: self.target.as_ref() }, progress::bar()?);
+        let judge = async |is_wide: bool| -> Result<_> {
+            let (snapshot, gaps) = read(&cluster, namespace, is_wide, &bar).await?;
+            Ok(audit::audit(&snapshot, gaps, scope, (&settings, &access), &progress::of(&bar, "judging workloads")))
+        };
+        // Other namespaces' pods explain a Pending pod and vet a cure, so a healthy namespace is spared reading them.
+        let is_wide = namespace.is_none() || self.target.is_some();
+        let mut audit = judge(is_wide).await?;
+        if !is_wide && audit.workloads.iter().any(Audited::needs_attention) {
+            audit = judge(true).await?;
         }
+        bar.finish_and_clear();
 
-        let audit = audit::audit(&snapshot, errors, &settings, &access);
+        let shown = if self.target.is_some() { Shown::All } else { self.verbosity.shown() };
         emit(&match self.output {
-            Format::Text => audit::render(&audit),
+            Format::Text if self.target.is_some() && audit.workloads.is_empty() => String::new(),
+            Format::Text => audit::render(&audit, shown),
             Format::Json => json(&audit, true),
         })?;
         if let (Some(namespace), true) = (namespace, audit.workloads.is_empty() && audit.errors.is_empty()) {
@@ -60,4 +63,34 @@ impl AuditCommand {
         audit.errors.iter().for_each(|error| complain("error", error));
         Ok(Status::of(!audit.errors.is_empty(), audit.workloads.iter().any(Audited::needs_attention)))
     }
+}
+
+/// With `is_wide`, the pods of every namespace, where that is allowed.
+async fn read(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    is_wide: bool,
+    bar: &ProgressBar,
+) -> Result<(Snapshot, Gaps), ApiError> {
+    let mut survey = Survey::new(cluster, bar);
+    survey.require(&[Part::Node, Part::Namespace], namespace).await?;
+    survey.require(&Part::CONTROLLERS, namespace).await?;
+    let is_widened = is_wide
+        && namespace.is_some()
+        && survey.attempt(&[Part::Pod], None, "the room and the rules that other namespaces' pods take").await;
+    if is_widened {
+        survey.attempt(&[Part::Namespace], None, "namespace selectors").await;
+    } else {
+        survey.require(&[Part::Pod], namespace).await?;
+    }
+    survey.require(&[Part::Claim, Part::Volume], namespace).await?;
+    survey.attempt(&[Part::Budget], namespace, "blocked-drain").await;
+    if is_wide {
+        survey.attempt(&[Part::Registration], None, "whether the webhook is called").await;
+    }
+    let (snapshot, mut gaps) = survey.finish();
+    if snapshot.topology.is_empty() && gaps.errors.is_empty() {
+        gaps.errors.push("the cluster has no node, so no rule was checked".to_owned());
+    }
+    Ok((snapshot, gaps))
 }

@@ -1,8 +1,10 @@
 //! Flags, wiring and exit codes.
 
 mod audit;
+mod drill;
 mod explain;
 mod preview;
+mod progress;
 mod serve;
 
 use std::ffi::OsStr;
@@ -12,9 +14,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 
 use crate::cluster::Access;
+use crate::output::Shown;
 use crate::text::printable;
 use crate::workload::is_dns_name;
 
@@ -33,6 +36,9 @@ enum Command {
     /// Judge the pods that are running in a cluster, changing nothing
     #[command(after_help = EXIT_CODES)]
     Audit(audit::AuditCommand),
+    /// Say what a drain, or the loss of some nodes, would do, changing nothing
+    #[command(after_help = drill::EXIT_CODES)]
+    Drill(drill::DrillCommand),
     /// Print a rule's documentation
     Explain(explain::Explain),
     /// Print a shell's completion script
@@ -57,6 +63,25 @@ impl Common {
     fn access(&self) -> Access {
         Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
+}
+
+#[derive(Args)]
+struct Verbosity {
+    /// Show every workload, and not only those that need action
+    #[arg(long)]
+    show_all: bool,
+}
+
+impl Verbosity {
+    fn shown(&self) -> Shown {
+        if self.show_all { Shown::All } else { Shown::ForAction }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
 }
 
 #[derive(Clone, Copy)]
@@ -101,6 +126,7 @@ impl Command {
             Self::Serve(serve) => Box::pin(serve.run()).await,
             Self::Preview(preview) => preview.run().await,
             Self::Audit(audit) => audit.run().await,
+            Self::Drill(drill) => drill.run().await,
             Self::Explain(explain) => explain.run(),
             Self::Completion { shell } => {
                 let mut script = Vec::new();

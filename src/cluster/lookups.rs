@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
 use kube::api::ListParams;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -12,13 +12,16 @@ use tokio::time::{Instant, timeout_at};
 use super::recent::Answers;
 use super::{ApiError, Cluster, Slim, optional, resource};
 use crate::policy::{Facts, Lookup, Need};
-use crate::snapshot::{Part, Pod, VolumeObject};
-use crate::workload::{Controller, Kind, Namespace, NodeTerms, Owner, Workload, parse};
+use crate::snapshot::{Budget, Builder, Claim, Part, Snapshot, VolumeObject};
+use crate::workload::{Controller, Kind, Labels, Metadata, Namespace, Owner, Selector, Workload, parse};
 
 /// Long enough for one burst of pods, and short enough that a change of scale is soon seen.
 const BRIEFLY: Duration = Duration::from_secs(2);
 const MOST_CLAIMS: usize = 64;
+const MOST_SELECTORS: usize = 4;
+const MOST_LABEL_SETS: usize = 16;
 const PAGE: u32 = 250;
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 type Answer<T> = Result<T, ApiError>;
 
@@ -36,14 +39,8 @@ pub struct Lookups {
     cluster: Cluster,
     observer: Box<Observer>,
     controllers: Answers<Answer<Arc<Controller>>>,
-    claims: Answers<Answer<Claim>>,
-}
-
-#[derive(Clone)]
-enum Claim {
-    Unbound,
-    /// With its volume's node affinity.
-    Bound(Option<NodeTerms>),
+    claims: Answers<Answer<Option<Claim>>>,
+    selected: Answers<Answer<Vec<Labels>>>,
 }
 
 /// Whom a look-up is for, as the log names it.
@@ -71,6 +68,7 @@ impl Lookups {
             observer: Box::new(observer),
             controllers: Answers::new(BRIEFLY),
             claims: Answers::new(BRIEFLY),
+            selected: Answers::new(BRIEFLY),
         }
     }
 
@@ -97,6 +95,23 @@ impl Lookups {
                 (Err(Need::Volumes), _) => {
                     let volumes = self.bounded(workload.into(), deadline, self.volumes(workload));
                     facts.volumes = Box::pin(volumes).await.into();
+                }
+                (Err(Need::Budgets), _) => {
+                    let budgets = self.bounded(workload.into(), deadline, self.budgets(&workload.namespace));
+                    facts.budgets = Box::pin(budgets).await.into();
+                }
+                (Err(Need::Pods(selector)), _) => {
+                    let mut answers = if let Lookup::Known(earlier) = facts.pods { earlier } else { Vec::new() };
+                    let has_time = answers.len() < MOST_SELECTORS;
+                    let found =
+                        OptionFuture::from(has_time.then(|| Box::pin(self.selected(workload, &selector, deadline))));
+                    facts.pods = match found.await.flatten() {
+                        Some(labels) => {
+                            answers.push((selector, labels));
+                            Lookup::Known(answers)
+                        }
+                        None => Lookup::Failed,
+                    };
                 }
             }
         }
@@ -134,14 +149,38 @@ impl Lookups {
     }
 
     /// The pods of `pod`'s namespace that have these labels and a node.
-    pub async fn neighbours(&self, pod: &Workload, labels: &str, deadline: Instant) -> Option<Vec<Pod>> {
-        let placed = ListParams::default().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
+    pub async fn neighbours(&self, pod: &Workload, labels: &str, deadline: Instant) -> Option<Snapshot> {
+        let placed = ListParams::default().fields(&format!("spec.nodeName!=,{UNFINISHED}"));
         // The API server's cache spares etcd, but comes in one piece, which a whole namespace might be too large for.
         let params = if labels.is_empty() { placed.limit(PAGE) } else { placed.labels(labels).match_any() };
-        let (pods, mut neighbours) = (resource(Part::Pod.type_names()), Vec::new());
-        let add = |object: &Slim, _| neighbours.extend(Pod::read(object.json(), "").ok().flatten());
+        let (pods, mut neighbours) = (resource(Part::Pod.type_names()), Builder::default());
+        let add = |object: &Slim, _| _ = neighbours.add(Part::Pod, object.json(), "");
         self.bounded(pod.into(), deadline, self.cluster.list(&pods, Some(&pod.namespace), params, add)).await?;
-        Some(neighbours)
+        Some(neighbours.finish())
+    }
+
+    /// The labels of a few of the pods that a selector matches in `pod`'s namespace. Copies are left out.
+    async fn selected(&self, pod: &Workload, selector: &Selector, deadline: Instant) -> Option<Vec<Labels>> {
+        let fetching = async {
+            let params = ListParams::default().labels(&selector.to_query()).fields(UNFINISHED).match_any();
+            let (pods, mut found) = (resource(Part::Pod.type_names()), Vec::new());
+            let add =
+                |object: &Slim, _| found.extend(parse(object.json()).map(|Labelled { metadata }| metadata.labels));
+            self.cluster.list(&pods, Some(&pod.namespace), params, add).await?;
+            found.dedup();
+            found.truncate(MOST_LABEL_SETS);
+            Ok(found)
+        };
+        // Two workloads of one chart are created within a moment, so "none" soon stops being true.
+        let lasts = |found: &Answer<Vec<Labels>>| found.as_ref().is_ok_and(|labels| !labels.is_empty());
+        self.bounded(pod.into(), deadline, self.selected.get((&pod.namespace, selector), Box::pin(fetching), lasts)).await
+    }
+
+    async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>> {
+        let (budgets, mut found) = (resource(Part::Budget.type_names()), Vec::new());
+        let add = |object: &Slim, _| found.extend(Budget::read(object.json(), namespace));
+        self.cluster.list(&budgets, Some(namespace), ListParams::default().match_any(), add).await?;
+        Ok(found)
     }
 
     async fn read_controller(&self, kind: Kind, namespace: &str, name: &str) -> Answer<Controller> {
@@ -153,25 +192,24 @@ impl Lookups {
         optional(self.cluster.get(&resource(part.type_names()), namespace, name, |json| parse(json)).await)
     }
 
-    async fn volumes(&self, workload: &Workload) -> Answer<Vec<NodeTerms>> {
+    async fn volumes(&self, workload: &Workload) -> Answer<Vec<Claim>> {
         if workload.claims.len() > MOST_CLAIMS {
             return Err(ApiError::new("get persistentvolumeclaims", None, format!("a pod has over {MOST_CLAIMS}")));
         }
         // "Unbound" is never kept: it stops being true the moment that the pod is scheduled.
-        let lasts = |found: &Answer<Claim>| matches!(found, Ok(Claim::Bound(_)));
+        let lasts = |found: &Answer<Option<Claim>>| matches!(found, Ok(Some(claim)) if !claim.volume.is_empty());
         let namespace = &workload.namespace;
         let each =
             workload.claims.iter().map(|name| self.claims.get((namespace, name), self.claim(namespace, name), lasts));
-        let affinity = |claim: Claim| if let Claim::Bound(affinity) = claim { affinity } else { None };
-        Ok(try_join_all(each).await?.into_iter().filter_map(affinity).collect())
+        Ok(try_join_all(each).await?.into_iter().flatten().collect())
     }
 
-    async fn claim(&self, namespace: &str, name: &str) -> Answer<Claim> {
-        let found: Option<VolumeObject> = self.find(Part::Claim, Some(namespace), name).await?;
-        let Some(volume) = found.map(|claim| claim.spec.volume_name).filter(|volume| !volume.is_empty()) else {
-            return Ok(Claim::Unbound);
-        };
-        Ok(Claim::Bound(self.find(Part::Volume, None, &volume).await?.and_then(VolumeObject::node_affinity)))
+    async fn claim(&self, namespace: &str, name: &str) -> Answer<Option<Claim>> {
+        let mut claim = self.find(Part::Claim, Some(namespace), name).await?.map(VolumeObject::into_claim);
+        if let Some(bound) = claim.as_mut().filter(|claim| !claim.volume.is_empty()) {
+            bound.affinity = self.find(Part::Volume, None, &bound.volume).await?.and_then(VolumeObject::node_affinity);
+        }
+        Ok(claim)
     }
 
     async fn bounded<T>(
@@ -188,6 +226,11 @@ impl Lookups {
         (self.observer)(subject, failure);
         found
     }
+}
+
+#[derive(Deserialize)]
+struct Labelled {
+    metadata: Metadata,
 }
 
 #[derive(Deserialize)]

@@ -15,5 +15,5 @@ pub use self::connect::Access;
 pub use self::lookups::{Failure, Lookups, Subject};
 pub use self::recent::Recent;
 pub use self::slim::{Slim, resource};
-pub use self::survey::survey;
+pub use self::survey::{Gaps, Survey};
 pub use self::watch::{Freshness, Mirror, Watch};

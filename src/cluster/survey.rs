@@ -1,5 +1,7 @@
 //! A snapshot from the API server, in pages. What cannot be read is noted, and the rest is kept.
 
+use std::collections::HashSet;
+
 use indicatif::ProgressBar;
 use kube::api::ListParams;
 
@@ -9,67 +11,95 @@ use crate::workload::parse;
 
 const PAGE: u32 = 250;
 
-struct Survey<'a> {
+pub struct Survey<'a> {
     cluster: &'a Cluster,
-    namespace: Option<&'a str>,
     progress: &'a ProgressBar,
     builder: Builder,
-    errors: Vec<String>,
+    asked: HashSet<Part>,
+    gaps: Gaps,
 }
 
-/// The `wanted` parts of one namespace or of all, and what could not be read. It fails only if the API server cannot be
-/// talked to at all.
-pub async fn survey(
-    cluster: &Cluster,
-    wanted: impl Fn(Part) -> bool,
-    namespace: Option<&str>,
-    progress: &ProgressBar,
-) -> Result<(Snapshot, Vec<String>), ApiError> {
-    let mut survey = Survey { cluster, namespace, progress, builder: Builder::default(), errors: Vec::new() };
-    for part in Part::ALL {
-        let read = match (part, namespace) {
-            _ if !wanted(part) => {
-                survey.builder.lacks(part);
-                continue;
-            }
-            // Where no pod has a claim, no permission on volumes is needed.
-            (Part::Claim | Part::Volume, _) if !survey.builder.has_claims() => continue,
-            (Part::Namespace, Some(name)) => survey.get_namespace(name).await,
-            _ => survey.list(part).await,
-        };
-        match read {
-            Ok(()) => {}
-            Err(error) if part == Part::Node && matches!(error.code, None | Some(401)) => return Err(error),
-            Err(error) => {
-                survey.builder.lacks(part);
-                survey.errors.push(error.to_string());
-            }
-        }
+/// What could not be read.
+#[derive(Default)]
+pub struct Gaps {
+    pub errors: Vec<String>,
+    /// What could not be checked for lack of a part that the command can do without.
+    pub unchecked: Vec<String>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(cluster: &'a Cluster, progress: &'a ProgressBar) -> Self {
+        Self { cluster, progress, builder: Builder::default(), asked: HashSet::new(), gaps: Gaps::default() }
     }
-    Ok((survey.builder.finish(), survey.errors))
-}
 
-impl Survey<'_> {
-    async fn get_namespace(&mut self, name: &str) -> Result<(), ApiError> {
-        match optional(self.cluster.get(&resource(Part::Namespace.type_names()), None, name, |json| parse(json)).await)?
-        {
-            Some(namespace) => self.builder.add_namespace(namespace),
-            None => self.errors.push(format!("there is no namespace {name}")),
+    /// From one namespace or from all. It fails only if the API server cannot be talked to at all.
+    pub async fn require(&mut self, parts: &[Part], namespace: Option<&str>) -> Result<(), ApiError> {
+        for part in parts {
+            match self.read(*part, namespace).await {
+                Ok(()) => {}
+                Err(error) if *part == Part::Node && matches!(error.code, None | Some(401)) => return Err(error),
+                Err(error) => self.gaps.errors.push(error.to_string()),
+            }
         }
         Ok(())
     }
 
-    async fn list(&mut self, part: Part) -> Result<(), ApiError> {
+    /// For parts that only `purpose` needs. Returns whether they were all read.
+    pub async fn attempt(&mut self, parts: &[Part], namespace: Option<&str>, purpose: &str) -> bool {
+        for part in parts {
+            let known_errors = self.gaps.errors.len();
+            let read = self.read(*part, namespace).await;
+            self.gaps.unchecked.extend(self.gaps.errors.drain(known_errors..));
+            if let Err(error) = read {
+                if *part == Part::Pod && namespace.is_none() {
+                    self.builder.forget_pods();
+                }
+                self.gaps.unchecked.push(format!("{purpose}: {error}"));
+                return false;
+            }
+        }
+        true
+    }
+
+    pub fn finish(mut self) -> (Snapshot, Gaps) {
+        Part::ALL.into_iter().filter(|part| !self.asked.contains(part)).for_each(|part| self.builder.lacks(part));
+        (self.builder.finish(), self.gaps)
+    }
+
+    async fn read(&mut self, part: Part, namespace: Option<&str>) -> Result<(), ApiError> {
+        self.asked.insert(part);
+        // The room that a node has left depends on every namespace.
+        if part == Part::Pod && namespace.is_some() {
+            self.builder.lacks(part);
+        }
+        let read = match (part, namespace) {
+            // Where no pod has a claim, no permission on volumes is needed.
+            (Part::Claim | Part::Volume, _) if !self.builder.has_claims(namespace) => Ok(()),
+            (Part::Namespace, Some(name)) => self.get_namespace(name).await,
+            _ => self.list(part, namespace.filter(|_| part.is_namespaced())).await,
+        };
+        read.inspect_err(|_| self.builder.lacks(part))
+    }
+
+    async fn get_namespace(&mut self, name: &str) -> Result<(), ApiError> {
+        match optional(self.cluster.get(&resource(Part::Namespace.type_names()), None, name, |json| parse(json)).await)?
+        {
+            Some(namespace) => self.builder.add_namespace(namespace),
+            None => self.gaps.errors.push(format!("there is no namespace {name}")),
+        }
+        Ok(())
+    }
+
+    async fn list(&mut self, part: Part, namespace: Option<&str>) -> Result<(), ApiError> {
         let resource = resource(part.type_names());
         self.progress.reset();
-        self.progress.set_message(resource.plural.clone());
-        let namespace = self.namespace.filter(|_| !matches!(part, Part::Node | Part::Namespace | Part::Volume));
+        self.progress.set_message(format!("reading {}", resource.plural));
         let field_selector = (part == Part::Pod).then(|| "status.phase!=Succeeded,status.phase!=Failed".to_owned());
         let params = ListParams { limit: Some(PAGE), field_selector, ..ListParams::default() };
         let each = |object: &Slim, remaining: u64| {
             if let Err(fault) = self.builder.add(part, object.json(), "") {
                 let name = object.metadata.name.as_deref().unwrap_or_default();
-                self.errors.push(format!("{}/{name} left out: {fault}", resource.plural));
+                self.gaps.errors.push(format!("{}/{name} left out: {fault}", resource.plural));
             }
             self.progress.set_length(self.progress.position() + 1 + remaining);
             self.progress.inc(1);

@@ -1,7 +1,8 @@
 //! Whether replacing an unscheduled pod would help. The scheduler uses the same words for its author's rules and ours.
 
 use crate::policy::{Case, Facts, Lookup, Settings, assess};
-use crate::snapshot::{Pod, Topology};
+use crate::snapshot::fit::{Applicant, Scene};
+use crate::snapshot::{Pod, Snapshot, Topology};
 use crate::workload::{Clause, Labels, Operator, Placement, Selector, Workload};
 
 /// An unscheduled pod that has a hard fix, beside the rules that its replacement would have.
@@ -40,14 +41,22 @@ impl<'a> Suspect<'a> {
     }
 
     /// Whether some node is closed to the pod and would be open to its replacement.
-    pub fn is_held_by_us(&self, is_spread_blamed: bool, neighbours: &[Pod]) -> bool {
-        let (pod, topology) = (self.pod, self.topology);
-        let open = topology.open_to(pod, &self.replacement, neighbours);
+    pub fn is_held_by_us(&self, is_spread_blamed: bool, neighbours: &Snapshot) -> bool {
+        let (rules, scene) = (self.pod, Scene::new(neighbours, self.topology));
+        let pod = &Pod { namespace: rules.namespace.clone(), labels: rules.labels.clone(), ..Pod::default() };
+        let open_with = |placement: &Placement| {
+            // The pods that it wants to be near were not read.
+            let mut placement = placement.clone();
+            placement.affinity.near.required.clear();
+            let applicant = Applicant { pod, placement: &placement, tolerations: &rules.tolerations, host_ports: &[] };
+            scene.open(&scene.candidate(applicant))
+        };
+        let open = open_with(&self.replacement);
         if !is_spread_blamed {
             // Only a merge is left. The scheduler does not say whether the nodes that it rules out have room.
-            return !open.without(&topology.aimed_at(&pod.placement)).is_empty();
+            return !open.without(&self.topology.aimed_at(&rules.placement)).is_empty();
         }
-        !self.has_rules_of_its_own() || !open.without(&topology.open_to(pod, &pod.placement, neighbours)).is_empty()
+        !self.has_rules_of_its_own() || !open.without(&open_with(&rules.placement)).is_empty()
     }
 
     /// Whether the replacement would have a spread constraint or an anti-affinity that can close nodes.

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::snapshot::Nodes;
+use crate::snapshot::{Absence, Node, Nodes, Topology};
 
 /// Enough to fill a line of the drawing.
 const EMPTY_NODES_NAMED: usize = 6;
 
 /// Replicas by node, fullest first.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Tally {
     /// Every node that has a replica, and a few that have none.
@@ -20,10 +20,12 @@ pub struct Tally {
     pub pending: usize,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct Load {
     pub name: String,
     pub replicas: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub away: Option<Absence>,
 }
 
 impl Tally {
@@ -31,8 +33,19 @@ impl Tally {
         let empty =
             usable.iter().map(|node| &*node.name).filter(|name| !occupied.contains_key(name)).take(EMPTY_NODES_NAMED);
         let all = occupied.iter().map(|(name, replicas)| (*name, *replicas)).chain(empty.map(|name| (name, 0)));
-        let mut nodes: Vec<Load> = all.map(|(name, replicas)| Load { name: name.to_owned(), replicas }).collect();
+        let mut nodes: Vec<Load> =
+            all.map(|(name, replicas)| Load { name: name.to_owned(), replicas, away: None }).collect();
         nodes.sort_by_key(|node| Reverse(node.replicas));
         Self { usable_nodes: usable.len().max(nodes.len()), nodes, pending }
+    }
+
+    /// Of pods that are on these nodes, or Pending for an empty name. Nodes that are away are marked.
+    pub fn of_pods<'a>(nodes: impl Iterator<Item = &'a str>, usable: &Nodes, topology: &Topology) -> Self {
+        let mut occupied: BTreeMap<&str, usize> = BTreeMap::new();
+        nodes.for_each(|node| *occupied.entry(node).or_default() += 1);
+        let pending = occupied.remove("").unwrap_or(0);
+        let mut tally = Self::new(&occupied, usable, pending);
+        tally.nodes.iter_mut().for_each(|load| load.away = topology.node(&load.name).and_then(Node::absence));
+        tally
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Tally;
 use super::search::Search;
 use crate::limits;
+use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Nodes, Topology};
 use crate::workload::{Kind, Labels, Placement, Workload};
 
@@ -64,7 +65,7 @@ impl<'a> Spread<'a> {
     }
 }
 
-/// A hard rule among the replicas. Anti-affinity is a spread with a skew of 1 whose minimum stays at 0.
+/// A hard rule among the replicas. Anti-affinity, or a host port, is a spread with a skew of 1 whose minimum stays at 0.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Limit<'a> {
     pub key: &'a str,
@@ -94,7 +95,9 @@ impl<'a> Limit<'a> {
                 && workload.shares(term.selector(&workload.labels))
                 && open.any_has(&term.topology_key)
         });
-        let apart = terms.map(|term| Limit { key: &term.topology_key, skew: 1, domains: 0, can_rise: false });
+        let by_port = workload.host_ports.first().map(|_| HOSTNAME).filter(|key| open.any_has(key));
+        let keys = terms.map(|term| term.topology_key.as_str()).chain(by_port);
+        let apart = keys.map(|key| Limit { key, skew: 1, domains: 0, can_rise: false });
         spreads.chain(apart).collect::<BTreeSet<_>>().into_iter().collect()
     }
 

@@ -6,6 +6,7 @@ mod objects;
 mod policy_file;
 mod prune;
 mod remarks;
+mod resources;
 mod source;
 mod spelling;
 
@@ -20,16 +21,24 @@ pub use self::policy_file::load_policy;
 #[cfg(feature = "internals")]
 pub use self::policy_file::read_policy;
 pub use self::remarks::{Capped, Remark, Remarks};
+pub use self::resources::Site;
 pub use self::source::Source;
-use crate::snapshot::{Builder, NodeObject, Part};
+use crate::snapshot::{Builder, Identity, NodeObject, Part};
 use crate::text::within_edits;
 use crate::workload::{Invalid, Kind, Workload, parse, validate};
 
 #[derive(Default)]
 pub struct Manifests {
     pub workloads: Vec<(Workload, Origin)>,
+    pub resources: Vec<Resource>,
     pub snapshot: Builder,
     pub remarks: Remarks,
+}
+
+/// A custom resource that has placement fields.
+pub struct Resource {
+    pub identity: Identity,
+    pub sites: Vec<Site>,
 }
 
 impl Manifests {
@@ -88,25 +97,39 @@ impl Manifests {
     }
 
     fn add_object(&mut self, found: &mut Found, namespace: &str) -> Result<(), Invalid> {
-        let part = Part::ALL.into_iter().find(|part| part.type_names() == (&*found.api_version, &*found.kind));
         if let Some(kind) = workload_kind(found)? {
             self.add_workload(kind, found, namespace)?;
+        } else if resources::is_custom(&found.api_version) {
+            self.add_resource(found, namespace);
         }
-        match part {
+        match Part::find(&found.api_version, &found.kind) {
             // The nodes to judge by are given on their own.
-            None | Some(Part::Node) => {}
+            None | Some(Part::Node | Part::Registration) => {}
             Some(Part::Namespace) => {
                 found.quote_scalars(&mut self.remarks);
                 self.snapshot.add(Part::Namespace, &found.value.to_string(), namespace)?;
             }
-            // Nobody has asked for these to be judged, so an odd one only makes its kind unknown.
+            // Nobody has asked for these to be judged, so an odd one is no error.
             Some(part) => {
-                if self.snapshot.add(part, &found.value.to_string(), namespace).is_err() {
-                    self.snapshot.lacks(part);
+                found.quote_scalars(&mut Remarks::default());
+                if let Err(fault) = self.snapshot.add(part, &found.value.to_string(), namespace) {
+                    let cause = format!("{}, so this {} is left out", fault.cause, found.kind);
+                    found.origin.remark_in(&mut self.remarks.warnings, &Invalid { cause, ..fault });
                 }
             }
         }
         Ok(())
+    }
+
+    fn add_resource(&mut self, found: &mut Found, namespace: &str) {
+        // Its operator may well take an unquoted number.
+        found.quote_scalars(&mut Remarks::default());
+        let (sites, metadata) = (resources::sites(&found.value, namespace), &found.value["metadata"]);
+        if !sites.is_empty() {
+            let [namespace, name] = [("namespace", namespace), ("name", "")]
+                .map(|(field, default)| metadata[field].as_str().unwrap_or(default).to_owned());
+            self.resources.push(Resource { identity: Identity { namespace, kind: found.kind.clone(), name }, sites });
+        }
     }
 
     fn add_workload(&mut self, kind: Kind, found: &mut Found, namespace: &str) -> Result<(), Invalid> {

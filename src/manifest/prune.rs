@@ -18,7 +18,7 @@ const PARTLY_READ: [(&str, &[&str]); 3] = [
     ("containers", OF_A_CONTAINER),
     ("initContainers", OF_A_CONTAINER),
 ];
-const OF_A_CONTAINER: &[&str] = &["resources", "restartPolicy"];
+const OF_A_CONTAINER: &[&str] = &["resources", "restartPolicy", "ports"];
 const OF_A_CONDITION: &[&str] = &["type", "status"];
 
 /// What is spent on an item of a list, or a document, beyond its value: a growing list's slack, and its position.

@@ -1,21 +1,32 @@
-//! The placement fields before and after, as a diff of their YAML.
+//! The placement fields before and after: for each that changes, its path and a diff of its YAML.
 
+use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::{BAD, DIM, GOOD, Page};
-use crate::workload::Placement;
+use super::{BAD, DIM, GOOD, PLAIN, Page};
+use crate::workload::{List, NODE_SELECTOR, NODE_TERMS_PATH, Placement};
 
 const CONTEXT_LINES: usize = 4;
+/// Those that an edit can change.
+const LISTS: [List; 4] = [List::PreferredNodes, List::RequiredApart, List::PreferredApart, List::Constraints];
 
-pub fn placement_diff(page: &mut Page, before: &Placement, after: &Placement) {
-    let [before, after] = [before, after].map(|placement| {
-        if *placement == Placement::default() {
-            String::new()
-        } else {
-            serde_saphyr::to_string(placement).unwrap_or_default()
+/// `spec` is the path of the pod spec.
+pub fn placement_diff(page: &mut Page, spec: &[&str], before: &Placement, after: &Placement) {
+    let both = [before, after].map(|placement| serde_json::to_value(placement).unwrap_or_default());
+    for path in [&[NODE_SELECTOR][..], &NODE_TERMS_PATH].into_iter().chain(LISTS.map(List::path)) {
+        let [before, after] = both.each_ref().map(|whole| match path.iter().fold(whole, |value, name| &value[*name]) {
+            Value::Null => String::new(),
+            field => serde_saphyr::to_string(field).unwrap_or_default(),
+        });
+        if before != after {
+            page.line(1, PLAIN, format!("{}:", [spec, path].concat().join(".")));
+            lines(page, &before, &after);
         }
-    });
-    let diff = TextDiff::from_lines(&before, &after);
+    }
+}
+
+fn lines(page: &mut Page, before: &str, after: &str) {
+    let diff = TextDiff::from_lines(before, after);
     for (number, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
         if number > 0 {
             page.line(2, DIM, "  ...");

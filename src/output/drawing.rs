@@ -1,6 +1,6 @@
 //! Replicas drawn by node, in one line however many there are of either.
 
-use crate::forecast::Tally;
+use crate::forecast::{Load, Tally};
 use crate::text::{count, shorten};
 
 const WIDTH: usize = 72;
@@ -14,17 +14,13 @@ pub struct Drawing {
 
 impl Drawing {
     pub fn fitting<'a>(tallies: impl IntoIterator<Item = &'a Tally>) -> Self {
-        let cells = tallies
-            .into_iter()
-            .flat_map(|tally| tally.nodes.iter().take(6))
-            .map(|node| cell(&node.name, node.replicas));
+        let cells = tallies.into_iter().flat_map(|tally| tally.nodes.iter().take(6)).map(cell);
         Self { cell: cells.map(|cell| cell.chars().count()).max().unwrap_or(0) + 3 }
     }
 
     pub fn line(&self, tally: &Tally) -> String {
         let (shown, hidden) = tally.nodes.split_at(tally.nodes.len().min((WIDTH / self.cell).max(2)));
-        let mut parts: Vec<String> =
-            shown.iter().map(|node| format!("{:<1$}", cell(&node.name, node.replicas), self.cell)).collect();
+        let mut parts: Vec<String> = shown.iter().map(|node| format!("{:<1$}", cell(node), self.cell)).collect();
         let more = tally.usable_nodes.saturating_sub(shown.len());
         match hidden.iter().map(|node| node.replicas).sum::<usize>() {
             0 if more == 0 => {}
@@ -41,8 +37,9 @@ impl Drawing {
     }
 }
 
-fn cell(name: &str, replicas: usize) -> String {
-    format!("{} {}", shorten(name.to_owned(), NAME_BYTES), dots("●", replicas))
+fn cell(node: &Load) -> String {
+    let away = node.away.map(|absence| format!(" ({})", absence.word())).unwrap_or_default();
+    format!("{}{away} {}", shorten(node.name.clone(), NAME_BYTES), dots("●", node.replicas))
 }
 
 fn dots(dot: &str, number: usize) -> String {

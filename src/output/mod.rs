@@ -3,6 +3,8 @@
 pub mod audit;
 mod diff;
 mod drawing;
+pub mod drill;
+mod footer;
 mod page;
 pub mod preview;
 
@@ -15,7 +17,8 @@ use self::diff::placement_diff;
 use self::drawing::Drawing;
 use self::page::{BAD, DIM, GOOD};
 pub use self::page::{PLAIN, Page, STRONG, json};
-use crate::policy::Finding;
+use crate::policy::{Finding, Severity};
+use crate::snapshot::Identity;
 use crate::text;
 
 /// The part of a workload's JSON that both commands share.
@@ -32,6 +35,8 @@ pub struct Entry {
     pub left_alone: Option<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unchecked: Vec<String>,
 }
 
 /// Indented, a patch's values would be most of the report.
@@ -50,6 +55,7 @@ fn one_line_a_value<S: Serializer>(patch: &Patch, out: S) -> Result<S::Ok, S::Er
 #[derive(Debug, Serialize)]
 pub struct Item {
     pub rule: &'static str,
+    pub severity: Severity,
     /// In `preview`, whether the patch repairs it. In `audit`, whether the live pods have a remedy.
     pub fixed: bool,
     pub message: String,
@@ -59,31 +65,57 @@ pub struct Item {
 
 impl Item {
     pub fn new(finding: Finding, fixed: bool) -> Self {
-        Self { rule: finding.fault.rule.name, fixed, message: finding.message(), finding }
+        Self {
+            rule: finding.fault.rule.name,
+            severity: finding.fault.severity,
+            fixed,
+            message: finding.message(),
+            finding,
+        }
     }
 }
 
 impl Entry {
+    pub fn of(Identity { namespace, kind, name }: Identity) -> Self {
+        Self { kind, namespace, name, ..Self::default() }
+    }
+
     pub fn title(&self) -> String {
         format!("{} {}/{}", self.kind, self.namespace, self.name)
     }
 
-    /// The heading, and each finding with what comes of it.
-    pub fn render(&self, page: &mut Page) {
-        let mut rules: Vec<&str> = self.findings.iter().map(|item| item.rule).collect();
+    /// The findings that are more than `info`.
+    pub fn faults(&self) -> impl Iterator<Item = &Item> {
+        self.findings.iter().filter(|item| item.severity != Severity::Info)
+    }
+
+    /// The heading, and each finding with what comes of it. `quiet` is said where there is none.
+    fn render(&self, page: &mut Page, shown: Shown, quiet: &str) {
+        let mut items: Vec<&Item> =
+            if shown == Shown::All { self.findings.iter().collect() } else { self.faults().collect() };
+        items.sort_by_key(|item| item.severity);
+        let mut rules: Vec<&str> = items.iter().map(|item| item.rule).collect();
         rules.dedup();
         let verdict = match self.left_alone {
             _ if !rules.is_empty() => rules.join(", "),
             Some(reason) => format!("left alone: {reason}"),
-            None => "no finding".to_owned(),
+            None => quiet.to_owned(),
         };
         page.line(0, if rules.is_empty() { PLAIN } else { STRONG }, format!("{}: {verdict}", self.title()));
-        for item in &self.findings {
-            page.line(1, PLAIN, &item.finding.fault);
-            page.line(1, if item.fixed { GOOD } else { BAD }, &item.finding.outcome);
+        for item in items {
+            page.line(1, PLAIN, format!("{}: {}", item.severity.word(), item.finding.fault));
+            let is_settled = item.fixed || item.severity == Severity::Info;
+            page.line(2, if is_settled { GOOD } else { BAD }, &item.finding.outcome);
         }
         for note in &self.notes {
             page.line(1, BAD, format!("note: {note}"));
         }
     }
+}
+
+/// Which workloads the text shows. The JSON always has all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shown {
+    ForAction,
+    All,
 }

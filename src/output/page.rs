@@ -3,6 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::{AnsiColor, Style};
+use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::text::{is_unsafe, printable};
@@ -22,6 +23,17 @@ impl Page {
         let (indent, text) = ("  ".repeat(depth), text.to_string());
         // Writing to a String cannot fail.
         let _ = writeln!(self.0, "{indent}{style}{}{style:#}", printable(text.trim_end()));
+    }
+
+    pub fn table<const COLUMNS: usize>(
+        &mut self,
+        header: [&str; COLUMNS],
+        rows: impl Iterator<Item = [String; COLUMNS]>,
+    ) {
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(header);
+        table.add_rows(rows.map(|row| row.map(|cell| printable(&cell).into_owned())));
+        table.lines().for_each(|line| self.line(0, PLAIN, line.trim_start()));
     }
 
     /// One empty line, however often it is asked for.

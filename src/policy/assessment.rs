@@ -1,9 +1,9 @@
-//! The one pure function behind admission, rescue, `preview` and `audit`.
+//! The one pure function behind admission, rescue, `preview`, `audit` and `drill`.
 
 use super::plan::{self, Plan};
 use super::record::{self, Record};
 use super::undo::{self, Undone};
-use super::{Case, Change, Finding, Need, Outcome};
+use super::{Case, Change, Edit, Finding, Need, Outcome};
 use crate::names;
 use crate::workload::{Field, Kind, Workload};
 
@@ -24,6 +24,15 @@ pub struct Assessment {
     pub replaces_record: bool,
     /// Whether the node terms that arrived are the plan's.
     has_planned_terms: bool,
+    /// Whether the rules that it was given are on a key that has since stopped working.
+    has_dead_remedy: bool,
+}
+
+/// What became of the repair that an object was given for a finding.
+pub enum Earlier<'a> {
+    InPlace(&'a str),
+    /// It no longer does the job, for this reason.
+    Lapsed(&'static str),
 }
 
 pub fn assess(case: Case) -> Result<Assessment, Need> {
@@ -42,6 +51,7 @@ pub fn assess(case: Case) -> Result<Assessment, Need> {
 
     let (changes, earlier) = steps(undone, &mut plan);
     let mut assessment = Assessment {
+        has_dead_remedy: !changes.is_empty() && earlier.as_ref().is_some_and(|record| has_died(case, record)),
         // A DaemonSet's annotations outlive its template, so a record that no longer matches would stay for good.
         replaces_record: record.is_some() || earlier.is_some() || (is_ours && arrived.kind == Kind::DaemonSet),
         has_planned_terms: plan.placement.node_terms() == arrived.placement.node_terms(),
@@ -70,14 +80,27 @@ fn steps(undone: Option<Undone>, plan: &mut Plan) -> (Vec<Change>, Option<Record
     (back, Some(record))
 }
 
+fn has_died(case: Case, record: &Record) -> bool {
+    let nodes = case.topology.usable(&case.workload.placement, &case.workload.tolerations);
+    record.edits.iter().filter_map(Edit::added_key).any(|key| !case.can_part_on(key, &nodes))
+}
+
 impl Assessment {
-    /// How the object that arrived was repaired for this finding, if it was.
-    pub fn fix_in_place(&self, finding: &Finding) -> Option<&str> {
+    /// `None` if the object that arrived was never repaired for this finding.
+    pub fn earlier_fix(&self, finding: &Finding) -> Option<Earlier<'_>> {
         let can_be_fixed = matches!(finding.outcome, Outcome::Fixed(_) | Outcome::Withheld(_));
         // Any remedy will do, but another merge keeps daemons off other nodes.
         let is_another_merge =
             finding.fault.field == Field::NodeTerms && self.written.kind == Kind::DaemonSet && !self.has_planned_terms;
-        self.earlier.as_ref().filter(|_| can_be_fixed && !is_another_merge)?.fix_for(&finding.fault)
+        let record = self.earlier.as_ref().filter(|_| can_be_fixed && !is_another_merge)?;
+        let fix = record.fix_for(&finding.fault)?;
+        Some(if self.has_dead_remedy && finding.fault.field != Field::NodeTerms {
+            Earlier::Lapsed("the remedy in its pods is on a key that no longer works")
+        } else if self.plan.is_hard && !record.hard && fix != finding.outcome.parts().1 {
+            Earlier::Lapsed("some of its pods have only a soft remedy")
+        } else {
+            Earlier::InPlace(fix)
+        })
     }
 
     /// Drops every edit, and keeps the findings.

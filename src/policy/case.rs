@@ -1,12 +1,12 @@
 //! Everything that a rule may look at.
 
 use super::Rule;
-use super::facts::{Facts, Need};
+use super::facts::{Facts, Lookup, Need};
 use super::growth::Growth;
 use super::settings::{Action, Settings};
 use crate::snapshot::keys::{HOSTNAME, Level, ZONES};
-use crate::snapshot::{KeyState, Nodes, Pod, Snapshot, Topology};
-use crate::workload::{Controller, Kind, Placement, Workload};
+use crate::snapshot::{Bundle, Claim, KeyState, Nodes, Pod, Snapshot, Topology};
+use crate::workload::{Controller, Kind, Labels, Operator, Placement, Selector, Workload};
 
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
@@ -14,22 +14,40 @@ pub struct Case<'a> {
     pub topology: &'a Topology,
     pub facts: &'a Facts,
     pub settings: &'a Settings,
+    /// Admission has none, and looks up the little that it needs of one.
+    pub among: Option<Among<'a>>,
     /// Only `audit` has it.
     pub running: Option<Running<'a>>,
     /// The placement that the object came with, before any record was undone.
     pub(super) stored: &'a Placement,
 }
 
+/// The workloads that stand beside this one.
+#[derive(Clone, Copy)]
+pub struct Among<'a> {
+    pub bundle: &'a Bundle<'a>,
+    /// Its own position among the peers. A pod or a ReplicaSet whose controller stands for it has none.
+    pub own: Option<usize>,
+}
+
+/// Pods that the scheduler has turned down for one cause.
+pub struct TurnedDown {
+    pub pods: Vec<String>,
+    pub cause: String,
+}
+
 /// A workload as it is running now.
 #[derive(Clone, Copy)]
 pub struct Running<'a> {
     pub snapshot: &'a Snapshot,
+    /// Its pods. If it has but one, also those of the other such workloads that share its spread rule.
     pub pods: &'a [&'a Pod],
+    pub turned_down: &'a [TurnedDown],
 }
 
 impl<'a> Case<'a> {
     pub fn new(workload: &'a Workload, topology: &'a Topology, facts: &'a Facts, settings: &'a Settings) -> Self {
-        Self { workload, topology, facts, settings, running: None, stored: &workload.placement }
+        Self { workload, topology, facts, settings, among: None, running: None, stored: &workload.placement }
     }
 
     /// What the policy, and the workload's skip annotation, let a rule do.
@@ -63,6 +81,42 @@ impl<'a> Case<'a> {
 
     pub(super) fn replicas(self) -> Result<Option<usize>, Need> {
         Ok(self.controller()?.map(|controller| controller.replicas))
+    }
+
+    /// Those that exist. `None` after a failed look-up.
+    pub(super) fn claims(self) -> Result<Option<&'a [Claim]>, Need> {
+        if self.workload.claims.is_empty() {
+            return Ok(Some(&[]));
+        }
+        Ok(self.facts.volumes.get(Need::Volumes)?.map(Vec::as_slice))
+    }
+
+    /// Whether `selector` matches a pod or a template in its namespace for which `counts` holds, if that is known.
+    pub(super) fn finds(self, selector: &Selector, counts: impl Fn(&Labels) -> bool) -> Result<Option<bool>, Need> {
+        match (self.among, &self.facts.pods) {
+            (Some(among), _) => Ok(Some(among.bundle.select(&self.workload.namespace, selector).any(counts))),
+            (None, Lookup::Failed) => Ok(None),
+            (None, Lookup::NotAsked) => Err(Need::Pods(selector.clone())),
+            (None, Lookup::Known(answers)) => {
+                let answer = answers.iter().find(|(asked, _)| asked == selector);
+                Ok(Some(answer.ok_or_else(|| Need::Pods(selector.clone()))?.1.iter().any(counts)))
+            }
+        }
+    }
+
+    /// Whether `selector` matches this workload's pods and no others.
+    ///
+    /// That no other pod matches today is not enough, as siblings are created at the same moment. So it also has to
+    /// name the workload.
+    pub(super) fn is_only_about_itself(self, selector: &Selector) -> Result<bool, Need> {
+        let Some(controller) = self.controller()?.filter(|_| selector.matches(&self.workload.labels)) else {
+            return Ok(false);
+        };
+        let Some(owners) = controller.selector.clone().map(Selector::across_revisions) else { return Ok(false) };
+        let name = std::slice::from_ref(&controller.workload.name);
+        let names_it = selector.clauses().any(|clause| clause.operator == Operator::In && clause.values == name);
+        Ok(owners.covers(selector)
+            || (names_it && self.finds(selector, |labels| !owners.matches(labels))? == Some(false)))
     }
 
     /// Whether `key` names a failure domain, so that another can stand in for it without changing what was meant.

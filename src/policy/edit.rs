@@ -38,16 +38,17 @@ impl Edit {
         }
     }
 
-    pub(super) fn adds_a_rule_on(&self, key: &str) -> bool {
+    /// The topology key of the rule that it adds, if it adds one.
+    pub(super) fn added_key(&self) -> Option<&str> {
         match self {
-            Self::AddConstraint(new) => new.topology_key == key,
-            Self::ReplaceConstraint { new, .. } => new.topology_key == key,
-            Self::AddRequiredAntiAffinity(new) => new.topology_key == key,
-            Self::AddPreferredAntiAffinity(new) => new.pod_affinity_term.topology_key == key,
+            Self::AddConstraint(new) => Some(&new.topology_key),
+            Self::ReplaceConstraint { new, .. } => Some(&new.topology_key),
+            Self::AddRequiredAntiAffinity(new) => Some(&new.topology_key),
+            Self::AddPreferredAntiAffinity(new) => Some(&new.pod_affinity_term.topology_key),
             Self::RemoveConstraint { .. }
             | Self::MergeNodeTerms { .. }
             | Self::AddPreferredNodeTerm(_)
-            | Self::AddNodeSelector { .. } => false,
+            | Self::AddNodeSelector { .. } => None,
         }
     }
 

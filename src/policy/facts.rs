@@ -2,13 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::workload::{Controller, NamespaceSelector, NodeTerms};
+use crate::snapshot::{Budget, Claim, Snapshot};
+use crate::workload::{Controller, Labels, NamespaceSelector, Selector, Workload};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Facts {
     pub controller: Lookup<Arc<Controller>>,
-    /// The node affinity of each bound volume.
-    pub volumes: Lookup<Vec<NodeTerms>>,
+    /// Those of its claims that exist.
+    pub volumes: Lookup<Vec<Claim>>,
+    /// Its namespace's. Not asked for where there is a bundle, and nor are `pods`.
+    pub budgets: Lookup<Vec<Budget>>,
+    /// For each selector that was asked about, the labels of the pods that it matches.
+    pub pods: Lookup<Vec<(Selector, Vec<Labels>)>>,
     pub namespace_selector: Option<NamespaceSelector>,
     /// Whether a hard remedy has just kept this pod's predecessor down.
     pub replaces_rescued: bool,
@@ -23,16 +28,30 @@ pub enum Lookup<T> {
 }
 
 /// A fact that planning lacks. The caller fetches it, or records the failure, and asks again.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Need {
     Controller,
     Volumes,
+    Budgets,
+    /// Those of its namespace that this matches.
+    Pods(Selector),
 }
 
 impl Facts {
-    /// With no cluster to ask: volumes are unbound, and a pod's controller is out of reach.
+    /// With no cluster to ask: no claim exists yet, and all else is out of reach.
     pub fn offline() -> Self {
-        Self { controller: Lookup::Failed, volumes: Lookup::Known(Vec::new()), ..Self::default() }
+        let (controller, budgets, pods) = (Lookup::Failed, Lookup::Failed, Lookup::Failed);
+        Self { controller, volumes: Lookup::Known(Vec::new()), budgets, pods, ..Self::default() }
+    }
+
+    /// What a snapshot knows. None is left to ask for.
+    pub fn in_snapshot(snapshot: &Snapshot, pod: &Workload, controller: Option<Arc<Controller>>) -> Self {
+        Self {
+            controller: controller.into(),
+            volumes: snapshot.claims(&pod.namespace, &pod.claims).into(),
+            namespace_selector: snapshot.namespaces.get(&pod.namespace).and_then(|known| known.node_selector.clone()),
+            ..Self::offline()
+        }
     }
 }
 

@@ -2,12 +2,37 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 use super::Rule;
 use crate::workload::Field;
+
+/// Worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Pods are or will be down, or a required rule does nothing.
+    Error,
+    /// Pods are at risk.
+    Warning,
+    /// Harmless. It gives no patch, warning, Event or exit code.
+    Info,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Fault {
     pub rule: &'static Rule,
+    pub severity: Severity,
     /// In the pod spec as its author wrote it.
     pub field: Field,
     /// What is wrong. It does not change as nodes come and go, so it identifies the fault.
@@ -16,6 +41,12 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// An error is only a warning where this holds, as when the rule at fault is a preference.
+    #[must_use]
+    pub(super) fn milder_if(self, holds: bool) -> Self {
+        Self { severity: if holds { self.severity.max(Severity::Warning) } else { self.severity }, ..self }
+    }
+
     /// What a reader sees of it. Faults that read the same are reported once, at the first of their fields.
     pub fn wording(&self) -> (&'static str, &str, &str) {
         (self.rule.name, &self.problem, &self.evidence)
@@ -36,7 +67,7 @@ pub enum Outcome {
     InPlace(String),
     /// This repair exists, and the policy or the namespace's mode holds it back.
     Withheld(String),
-    /// Another rule of the author's already does all that a remedy could.
+    /// No remedy would gain anything, for this reason.
     Covered(String),
     /// Only a person can mend it, like this.
     Advice(String),
@@ -71,6 +102,10 @@ pub struct Finding {
 impl Finding {
     pub fn is_fixed(&self) -> bool {
         matches!(self.outcome, Outcome::Fixed(_))
+    }
+
+    pub fn is_harmless(&self) -> bool {
+        self.fault.severity == Severity::Info
     }
 
     /// Says that the fix, if there is one, is not being made.

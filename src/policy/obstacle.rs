@@ -45,13 +45,11 @@ pub(super) fn to_hard_remedy(
 }
 
 fn held_by_volumes(case: Case, open: &Nodes, key: &str) -> Result<Option<&'static str>, Need> {
-    if case.workload.claims.is_empty() {
+    let Some(claims) = case.claims()? else { return Ok(Some("its volumes could not be read")) };
+    if claims.iter().all(|claim| claim.affinity.is_none()) {
         return Ok(None);
     }
-    let Some(volumes) = case.facts.volumes.get(Need::Volumes)? else {
-        return Ok(Some("its volumes could not be read"));
-    };
-    let reachable = volumes.iter().fold(open.clone(), |nodes, volume| nodes.matching_any(&volume.terms));
+    let reachable = open.clone().reaching(claims);
     let domains = reachable.coverage(key).domains;
     let is_cramped = domains < open.coverage(key).domains && case.replicas()?.is_none_or(|replicas| replicas > domains);
     Ok((domains < 2 || is_cramped).then_some("a bound volume holds it in place"))

@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use super::edit::{Edit, Fix};
-use super::finding::{Fault, Finding, Outcome};
+use super::finding::{Fault, Finding, Outcome, Severity};
 use super::{Action, Case, Change, Need, RULES, Rule, Subject};
 use crate::names;
+use crate::snapshot::Nodes;
 use crate::text::nearest;
 use crate::workload::{Kind, Placement};
 
@@ -31,6 +32,8 @@ pub struct Plan {
     pub has_judged_running_pods: bool,
     /// Remarks on our own labels and annotations, which belong to no rule.
     pub notes: Vec<String>,
+    /// What a rule would have needed to know.
+    pub unchecked: Vec<String>,
 }
 
 impl Plan {
@@ -42,40 +45,52 @@ impl Plan {
             left_alone: exemption(case).or_else(skip),
             ..Self::default()
         };
+        if case.running.is_some() {
+            plan.run(case, case.topology.all(), &[Subject::PendingPods])?;
+        }
         if plan.left_alone.is_some() {
             return Ok(plan);
         }
         plan.notes = misread_annotations(case);
-        let mut nodes = case.topology.usable(&plan.placement, &workload.tolerations);
+        let nodes = case.topology.usable(&plan.placement, &workload.tolerations);
         if nodes.are_all_virtual() {
             plan.left_alone = Some("it can only use virtual nodes");
             return Ok(plan);
         }
-        let subjects: &[Subject] = if nodes.is_empty() {
-            plan.left_alone = Some("no node is usable, so nothing is known about where it will run");
-            &[Subject::Unplaceable]
-        } else if workload.kind == Kind::DaemonSet {
-            &[Subject::DaemonSets]
-        } else if case.running.is_some() {
-            &[Subject::Pods, Subject::RunningPods]
-        } else {
-            &[Subject::Pods]
+        let subjects: &[Subject] = match workload.kind {
+            _ if nodes.is_empty() => {
+                plan.left_alone = Some("no node is usable, so nothing is known about where it will run");
+                &[Subject::Unplaceable]
+            }
+            Kind::DaemonSet => &[Subject::DaemonSets],
+            Kind::Resource => &[Subject::Resources],
+            _ if case.running.is_some() => &[Subject::Pods, Subject::RunningPods],
+            _ => &[Subject::Pods],
         };
+        plan.run(case, nodes, subjects)?;
+        Ok(plan)
+    }
+
+    fn run<'a>(&mut self, case: Case<'a>, mut nodes: Nodes<'a>, subjects: &[Subject]) -> Result<(), Need> {
         let applies =
             |rule: &&&Rule| rule.looks_at.iter().any(|one| subjects.contains(one)) && case.action(rule) != Action::Off;
         for rule in IN_ORDER.iter().filter(applies) {
-            let earlier_edits = plan.edits.len();
-            (rule.check)(case, &nodes, &mut plan)?;
-            plan.has_judged_running_pods |= rule.looks_at.contains(&Subject::RunningPods);
-            if plan.edits[earlier_edits..].iter().any(Edit::narrows_the_nodes) {
-                nodes = case.topology.usable(&plan.placement, &workload.tolerations);
+            let earlier_edits = self.edits.len();
+            (rule.check)(case, &nodes, self)?;
+            self.has_judged_running_pods |= rule.looks_at.contains(&Subject::RunningPods);
+            if self.edits[earlier_edits..].iter().any(Edit::narrows_the_nodes) {
+                nodes = case.topology.usable(&self.placement, &case.workload.tolerations);
             }
         }
-        Ok(plan)
+        Ok(())
     }
 
     /// Makes the fix, unless the policy only lets the rule warn.
     pub(super) fn repair(&mut self, case: Case, fault: Fault, fix: Fix) {
+        if case.workload.kind == Kind::Resource {
+            return self
+                .advise(fault, "correct it in this resource; the webhook can only mend the pods that come of it");
+        }
         let may_fix = case.action(fault.rule) == Action::Fix;
         let mut finding = Finding { fault, outcome: Outcome::Fixed(fix.summary) };
         if may_fix {
@@ -94,6 +109,10 @@ impl Plan {
 
     pub(super) fn advise(&mut self, fault: Fault, advice: impl Into<String>) {
         self.push(Finding { fault, outcome: Outcome::Advice(advice.into()) });
+    }
+
+    pub(super) fn excuse(&mut self, fault: Fault, why: String) {
+        self.push(Finding { fault: Fault { severity: Severity::Info, ..fault }, outcome: Outcome::Covered(why) });
     }
 
     pub(super) fn push(&mut self, finding: Finding) {

@@ -1,4 +1,5 @@
-//! What a workload would lose with one node or one zone, given where its replicas are now.
+//! What a workload would lose with one node, one zone or one of the site's own failure domains,
+//! given where its replicas are now.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,7 +8,7 @@ use serde::Serialize;
 
 use super::{Running, Settings};
 use crate::snapshot::keys::{HOSTNAME, Level, ZONES};
-use crate::snapshot::{Nodes, Pod};
+use crate::snapshot::{Nodes, Pod, Topology};
 use crate::workload::{Kind, Workload};
 
 /// Worst first. A node fails far more often than a zone.
@@ -15,6 +16,7 @@ use crate::workload::{Kind, Workload};
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
     Node,
+    /// Or one of the policy's fallback keys.
     Zone,
 }
 
@@ -23,11 +25,12 @@ pub enum Scope {
 pub enum Loss {
     Everything,
     Quorum,
+    /// A majority of replicas that have no state, and so no quorum.
+    Most,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
 pub struct Risk {
     pub with: Scope,
     pub loses: Loss,
@@ -37,57 +40,51 @@ pub struct Risk {
     /// Whether some placement on the usable nodes would lose less.
     pub is_avoidable: bool,
     pub is_pinned_by_volumes: bool,
-    #[serde(skip)]
-    pub key: &'static str,
+    pub key: String,
     #[serde(skip)]
     pub usable_domains: usize,
-    /// Whether a rule of the pod asks for its replicas to part at this level.
-    #[serde(skip)]
-    pub is_against_its_rules: bool,
     /// Whether it counts as a finding. A workload that is placed as its author chose is not at fault.
     #[serde(skip)]
     pub is_a_fault: bool,
 }
 
+/// The keys above the node along which a cluster fails: its zones, and the policy's fallbacks.
+pub fn failure_keys<'a>(topology: &Topology, settings: &'a Settings) -> Vec<&'a str> {
+    let divides = |key: &&str| topology.all().coverage(key).domains > 1;
+    let fallbacks = settings.fallbacks().filter(|key| *key != HOSTNAME && !ZONES.contains(key));
+    ZONES.into_iter().find(divides).into_iter().chain(fallbacks.filter(divides)).collect()
+}
+
 /// `pod` is one of those that are running, as its author wrote it.
 pub fn of(running: Running, pod: &Workload, usable: &Nodes, settings: &Settings) -> Vec<Risk> {
-    let Running { snapshot, pods } = running;
-    let terms = pod
-        .placement
-        .affinity
-        .apart
-        .terms()
-        .filter(|(term, _)| pod.is_selected_by(term))
-        .map(|(term, _)| &term.topology_key);
-    let constraints =
-        pod.placement.constraints.iter().filter(|one| one.selects(&pod.labels)).map(|one| &one.topology_key);
-    let parting_keys: Vec<&String> = terms.chain(constraints).collect();
+    let Running { snapshot, pods, .. } = running;
+    let parting_keys: Vec<&str> = pod.parting_rules(&pod.placement).map(|rule| rule.key).collect();
     let has_replicas = pod.owner.as_ref().is_some_and(|owner| settings.recreates(owner)) || !parting_keys.is_empty();
     if pods.len() < 2 || !has_replicas || pod.owner_kind() == Some(Kind::Job) {
         return Vec::new();
     }
-    // A stateless service that never asked to be spread has no quorum to lose.
-    let has_quorum = pods.len() > 2 && (pod.owner_kind() != Some(Kind::ReplicaSet) || !parting_keys.is_empty());
-    let placed: Vec<&Pod> = pods.iter().copied().filter(|pod| !pod.node.is_empty()).collect();
+    let majority = match pod.owner_kind() {
+        _ if pods.len() < 3 => None,
+        Some(Kind::ReplicaSet) if pods.iter().all(|other| other.claims == pods[0].claims) => {
+            // A service that never asked to be spread is not at fault for being uneven.
+            (!parting_keys.is_empty()).then_some(Loss::Most)
+        }
+        _ => Some(Loss::Quorum),
+    };
+    let is_placed = |live: &&Pod| !live.node.is_empty() && !snapshot.is_on_a_dead_node(live);
+    let placed: Vec<&Pod> = pods.iter().copied().filter(is_placed).collect();
     let cost_of_losing = |lost: usize| match placed.len() - lost {
         0 => Some(Loss::Everything),
-        left => (has_quorum && left <= pods.len() / 2).then_some(Loss::Quorum),
+        left => majority.filter(|_| left <= pods.len() / 2),
     };
-    let affinity = &pod.placement.affinity;
-    let packs_on_purpose = !affinity.nodes.preferred.is_empty() || affinity.near.terms().next().is_some();
+    let packs_on_purpose = pod.placement.draws_together().is_some();
 
-    let zone_key = ZONES.into_iter().find(|key| snapshot.topology.all().coverage(key).domains > 1);
-    let levels = [(Scope::Node, Some(HOSTNAME)), (Scope::Zone, zone_key)].into_iter();
+    let wide = failure_keys(&snapshot.topology, settings);
+    let levels = [(Scope::Node, HOSTNAME)].into_iter().chain(wide.iter().map(|key| (Scope::Zone, *key)));
     let risks = levels.filter_map(|(with, key)| {
-        let key = key?;
         let mut by_domain: BTreeMap<&str, Vec<&Pod>> = BTreeMap::new();
         for live in &placed {
-            let domain = if with == Scope::Node {
-                Some(&*live.node)
-            } else {
-                snapshot.topology.node(&live.node).and_then(|node| node.label(key))
-            };
-            if let Some(domain) = domain {
+            if let Some(domain) = domain_of(live, with, key, &snapshot.topology) {
                 by_domain.entry(domain).or_default().push(live);
             }
         }
@@ -97,17 +94,13 @@ pub fn of(running: Running, pod: &Workload, usable: &Nodes, settings: &Settings)
         let is_avoidable = usable_domains > 1
             && cost_of_losing(placed.len().div_ceil(usable_domains)).is_none_or(|at_best| at_best > loses);
         let is_pinned = |live: &&&Pod| {
-            let volumes = snapshot.volumes(&pod.namespace, &live.claims).unwrap_or_default();
-            !volumes.is_empty()
-                && volumes
-                    .iter()
-                    .fold(usable.clone(), |nodes, volume| nodes.matching_any(&volume.terms))
-                    .coverage(key)
-                    .domains
-                    < 2
+            let claims = snapshot.claims(&pod.namespace, &live.claims).unwrap_or_default();
+            claims.iter().any(|claim| claim.affinity.is_some())
+                && usable.clone().reaching(&claims).coverage(key).domains < 2
         };
-        let is_against_its_rules =
-            parting_keys.iter().any(|key| with == Scope::Node || Level::of(key) == Some(Level::Zone));
+        // A rule about zones is about the key that stands in for them, too.
+        let means_it = |own: &&str| *own == key || (Level::of(own) == Some(Level::Zone) && wide.first() == Some(&key));
+        let is_against_its_rules = parting_keys.iter().any(|own| with == Scope::Node || means_it(own));
         Some(Risk {
             with,
             loses,
@@ -115,24 +108,41 @@ pub fn of(running: Running, pod: &Workload, usable: &Nodes, settings: &Settings)
             replicas_there: there.len(),
             is_avoidable,
             is_pinned_by_volumes: there.iter().filter(is_pinned).count() > 1,
-            key,
+            key: key.to_owned(),
             usable_domains,
-            is_against_its_rules,
             is_a_fault: is_avoidable && (is_against_its_rules || (with == Scope::Node && !packs_on_purpose)),
         })
     });
     risks.collect()
 }
 
-impl Scope {
-    pub fn word(self) -> &'static str {
-        if self == Self::Node { "node" } else { "zone" }
+fn domain_of<'a>(pod: &'a Pod, scope: Scope, key: &str, topology: &'a Topology) -> Option<&'a str> {
+    if scope == Scope::Node { Some(&pod.node) } else { topology.node(&pod.node)?.label(key) }
+}
+
+impl Risk {
+    /// Whether the pod is in its domain.
+    pub fn holds(&self, pod: &Pod, topology: &Topology) -> bool {
+        domain_of(pod, self.with, &self.key, topology) == Some(&self.domain)
+    }
+
+    /// "node", "zone", or the site's own key.
+    pub fn unit(&self) -> &str {
+        match self.with {
+            Scope::Node => "node",
+            Scope::Zone if ZONES.contains(&self.key.as_str()) => "zone",
+            Scope::Zone => &self.key,
+        }
     }
 }
 
 impl fmt::Display for Risk {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let what = if self.loses == Loss::Everything { "every replica" } else { "its quorum" };
-        write!(out, "it would lose {what} with {} {}", self.with.word(), self.domain)
+        let what = match self.loses {
+            Loss::Everything => "every replica",
+            Loss::Quorum => "its quorum",
+            Loss::Most => "most of its replicas",
+        };
+        write!(out, "it would lose {what} with {} {}", self.unit(), self.domain)
     }
 }

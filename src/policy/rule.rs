@@ -3,7 +3,7 @@
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use super::{Action, Case, Fault, Need, Plan};
+use super::{Action, Case, Fault, Need, Plan, Severity};
 use crate::snapshot::Nodes;
 use crate::workload::Field;
 
@@ -11,7 +11,9 @@ pub struct Rule {
     pub name: &'static str,
     /// What it does where the policy does not say.
     pub(super) default: Action,
-    pub looks_at: &'static [Subject],
+    /// That of its worst findings.
+    pub(super) severity: Severity,
+    pub(super) looks_at: &'static [Subject],
     pub(super) stage: Stage,
     /// For `explain` and `docs/rules.md`. The first line is a summary.
     pub documentation: &'static str,
@@ -20,15 +22,19 @@ pub struct Rule {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Subject {
+pub(super) enum Subject {
     /// Pods and pod templates that have a usable node.
     Pods,
     /// DaemonSets that have one.
     DaemonSets,
+    /// Custom resources that have one.
+    Resources,
     /// Any of those that has none.
     Unplaceable,
     /// The pods of a workload where they are now, which only `audit` knows.
     RunningPods,
+    /// Those of them that have no node, even where the workload is left alone.
+    PendingPods,
 }
 
 /// Rules run stage by stage, and within a stage in the order of their list.
@@ -46,8 +52,12 @@ pub(super) enum Stage {
 }
 
 impl Rule {
+    pub fn runs_at_admission(&self) -> bool {
+        self.looks_at.iter().any(|subject| !matches!(subject, Subject::RunningPods | Subject::PendingPods))
+    }
+
     pub(super) fn fault(&'static self, field: Field, problem: impl Into<String>, evidence: impl fmt::Display) -> Fault {
-        Fault { rule: self, field, problem: problem.into(), evidence: evidence.to_string() }
+        Fault { rule: self, severity: self.severity, field, problem: problem.into(), evidence: evidence.to_string() }
     }
 }
 

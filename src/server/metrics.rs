@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::policy::{Finding, Outcome, RULES, Subject};
+use crate::policy::{Finding, Outcome, RULES};
 
 type Label = (&'static str, &'static str);
 type Seconds = Gauge<f64, AtomicU64>;
@@ -60,7 +60,7 @@ impl Metrics {
             "rejected",
         ];
         let findings: Family<[Label; 2], Counter> = add(to, "findings", "Findings at admission", Family::default());
-        for rule in RULES.iter().filter(|rule| rule.looks_at != [Subject::RunningPods]) {
+        for rule in RULES.iter().filter(|rule| rule.runs_at_admission()) {
             for outcome in ["fixed", "withheld", "warned"] {
                 drop(findings.get_or_create(&[("rule", rule.name), ("outcome", outcome)]));
             }

@@ -1,37 +1,106 @@
-//! A `PodDisruptionBudget`.
+//! A `PodDisruptionBudget`, and how many of its pods must stay ready.
 
 use serde::{Deserialize, Serialize};
 
-use crate::workload::{Amount, Invalid, Metadata, Selector, parse};
+use crate::workload::read::{list, or_default};
+use crate::workload::{Amount, Invalid, Metadata, Selector, Workload, parse};
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Budget {
     pub namespace: String,
     pub name: String,
     pub spec: BudgetSpec,
+    /// `None` in a manifest, and until its controller has seen it.
+    #[serde(skip)]
+    pub reckoning: Option<Reckoning>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct BudgetSpec {
     /// Without one it covers no pod, and an empty one covers the whole namespace.
     pub selector: Option<Selector>,
-    pub min_available: Option<Amount>,
-    pub max_unavailable: Option<Amount>,
-    pub unhealthy_pod_eviction_policy: Option<String>,
+    min_available: Option<Amount>,
+    max_unavailable: Option<Amount>,
+    unhealthy_pod_eviction_policy: Option<String>,
+}
+
+/// The disruption controller's own. It can read the scale of owners that we cannot.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Reckoning {
+    pub expected_pods: usize,
+    /// Whether it could not count them, and so allows nothing.
+    pub has_failed: bool,
 }
 
 impl Budget {
     /// `namespace` applies if the object names none.
     pub fn read(json: &str, namespace: &str) -> Result<Self, Invalid> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
-            #[serde(default)]
-            spec: BudgetSpec,
-        }
-
-        let Object { metadata, spec } = parse(json)?;
-        Ok(Self { namespace: metadata.namespace_or(namespace).to_owned(), name: metadata.name, spec })
+        let Object { metadata, spec, status } = parse(json)?;
+        let has_failed = status.conditions.iter().any(|condition| condition.reason == "SyncFailed");
+        let reckoning = (has_failed || status.observed_generation > 0)
+            .then_some(Reckoning { expected_pods: status.expected_pods, has_failed });
+        Ok(Self { namespace: metadata.namespace_or(namespace).to_owned(), name: metadata.name, spec, reckoning })
     }
+
+    pub fn covers(&self, pod: &Workload) -> bool {
+        self.namespace == pod.namespace && self.spec.selector.as_ref().is_some_and(|own| own.matches(&pod.labels))
+    }
+
+    /// How many of `expected` pods must stay ready. `None` where the controller then allows no eviction at all.
+    pub fn least_ready(&self, expected: usize) -> Option<usize> {
+        let rounded_up = |amount: &Amount| Some(amount.hundredths_of(expected)?.div_ceil(100));
+        match (&self.spec.max_unavailable, &self.spec.min_available) {
+            _ if expected == 0 || self.reckoning.is_some_and(|reckoning| reckoning.has_failed) => None,
+            (Some(most), _) => Some(expected.saturating_sub(rounded_up(most)?)),
+            (None, least) => rounded_up(least.as_ref()?),
+        }
+    }
+
+    /// Whether it allows no eviction even while all of `expected` pods are ready.
+    pub fn never_allows(&self, expected: usize) -> bool {
+        self.least_ready(expected).is_none_or(|least| least >= expected)
+    }
+
+    /// Whether it counts the replicas that its pods' owners want, and not the pods that exist.
+    pub fn counts_by_scale(&self) -> bool {
+        !matches!(self.spec.min_available, Some(Amount::Pods(_)))
+    }
+
+    pub fn lets_unready_pods_go(&self) -> bool {
+        self.spec.unhealthy_pod_eviction_policy.as_deref() == Some("AlwaysAllow")
+    }
+
+    /// As its author wrote it, such as "minAvailable: 2".
+    pub fn demand(&self) -> String {
+        match (&self.spec.max_unavailable, &self.spec.min_available) {
+            (Some(most), _) => format!("maxUnavailable: {most}"),
+            (None, Some(least)) => format!("minAvailable: {least}"),
+            (None, None) => "neither minAvailable nor maxUnavailable".to_owned(),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Object {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: BudgetSpec,
+    #[serde(default, deserialize_with = "or_default")]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: u64,
+    expected_pods: usize,
+    #[serde(deserialize_with = "list")]
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    reason: String,
 }

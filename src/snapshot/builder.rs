@@ -6,9 +6,12 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Budget, Identity, NodeObject, NodeStore, Pod, Resources, Snapshot, VolumeObject};
+use super::{
+    Autoscaler, Budget, Claim, Identity, NodeObject, NodeStore, Pod, Resources, Shape, Snapshot, VolumeObject,
+    registration,
+};
 use crate::names;
-use crate::workload::{Controller, Invalid, Kind, Namespace, NodeTerms, Object, Owner, Workload, parse};
+use crate::workload::{Controller, Invalid, Kind, Namespace, NodeTerms, Object, Owner, Selector, Workload, parse};
 
 /// The kinds of object that a snapshot is made of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -20,10 +23,12 @@ pub enum Part {
     Claim,
     Volume,
     Budget,
+    Autoscaler,
+    Registration,
 }
 
 impl Part {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 12] = [
         Self::Node,
         Self::Namespace,
         Self::Controller(Kind::Deployment),
@@ -34,7 +39,11 @@ impl Part {
         Self::Claim,
         Self::Volume,
         Self::Budget,
+        Self::Autoscaler,
+        Self::Registration,
     ];
+
+    pub const CONTROLLERS: [Self; 4] = [Self::ALL[2], Self::ALL[3], Self::ALL[4], Self::ALL[5]];
 
     /// Its `apiVersion` and `kind`.
     pub fn type_names(self) -> (&'static str, &'static str) {
@@ -46,7 +55,23 @@ impl Part {
             Self::Claim => ("v1", "PersistentVolumeClaim"),
             Self::Volume => ("v1", "PersistentVolume"),
             Self::Budget => ("policy/v1", "PodDisruptionBudget"),
+            Self::Autoscaler => ("autoscaling/v2", "HorizontalPodAutoscaler"),
+            Self::Registration => ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
         }
+    }
+
+    /// Of an object in a file, where autoscalers come in several versions.
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        match (api_version.split('/').next(), kind) {
+            (Some("autoscaling"), "HorizontalPodAutoscaler") | (Some("keda.sh"), "ScaledObject") => {
+                Some(Self::Autoscaler)
+            }
+            _ => Self::ALL.into_iter().find(|part| part.type_names() == (api_version, kind)),
+        }
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Node | Self::Namespace | Self::Volume | Self::Registration)
     }
 }
 
@@ -55,16 +80,13 @@ pub struct Builder {
     snapshot: Snapshot,
     nodes: NodeStore,
     controllers: HashMap<Identity, Stored>,
-    /// Each pod that belongs in a group, by its position, with its direct owner.
-    members: Vec<(usize, Identity)>,
-    variants: Vec<(Identity, Workload)>,
-    /// A keyed hash of each variant, which spares a second copy of it.
-    variants_seen: HashSet<u64>,
+    /// The position of each shape by a keyed hash of it, which spares a second copy.
+    shapes: HashMap<u64, usize>,
     hasher: RandomState,
-    /// By volume, the namespace and name of its claim.
-    claims: HashMap<String, (String, String)>,
+    /// By namespace and name.
+    claims: BTreeMap<String, BTreeMap<String, Claim>>,
+    registrations: Vec<Selector>,
     volumes: HashMap<String, NodeTerms>,
-    budgets: Vec<Budget>,
     lacking: HashSet<Part>,
 }
 
@@ -83,14 +105,17 @@ impl Builder {
             Part::Controller(kind) => self.add_controller(kind, json, namespace)?,
             Part::Pod => self.add_pod(json, namespace)?,
             Part::Claim => {
-                let VolumeObject { metadata, spec } = parse(json)?;
-                self.claims.insert(spec.volume_name, (metadata.namespace_or(namespace).to_owned(), metadata.name));
+                let object: VolumeObject = parse(json)?;
+                let neighbours = self.claims.entry(object.metadata.namespace_or(namespace).to_owned()).or_default();
+                neighbours.insert(object.metadata.name.clone(), object.into_claim());
             }
             Part::Volume => {
                 let volume: VolumeObject = parse(json)?;
                 self.volumes.extend(Some(volume.metadata.name.clone()).zip(volume.node_affinity()));
             }
-            Part::Budget => self.budgets.push(Budget::read(json, namespace)?),
+            Part::Budget => self.snapshot.budgets.push(Budget::read(json, namespace)?),
+            Part::Autoscaler => self.snapshot.autoscalers.extend([Autoscaler::read(json, namespace)?]),
+            Part::Registration => self.registrations.extend(registration::read(json)?),
         }
         Ok(())
     }
@@ -122,24 +147,32 @@ impl Builder {
         self.lacking.insert(part);
     }
 
-    pub fn has_claims(&self) -> bool {
-        self.snapshot.pods.iter().any(|pod| !pod.claims.is_empty())
+    /// For when a list has broken off, and the pods are to be read again.
+    pub fn forget_pods(&mut self) {
+        (self.snapshot.pods, self.snapshot.shapes, self.shapes) = Default::default();
+    }
+
+    pub fn has_claims(&self, namespace: Option<&str>) -> bool {
+        self.snapshot
+            .pods
+            .iter()
+            .any(|pod| !pod.claims.is_empty() && namespace.is_none_or(|only| only == pod.namespace))
     }
 
     pub fn finish(mut self) -> Snapshot {
         self.complete_replica_sets();
         self.form_groups();
-        let mut volumes: BTreeMap<String, BTreeMap<String, NodeTerms>> = BTreeMap::new();
-        for (volume, (namespace, claim)) in self.claims {
-            if let Some(affinity) = self.volumes.remove(&volume) {
-                volumes.entry(namespace).or_default().insert(claim, affinity);
-            }
+        for claim in self.claims.values_mut().flat_map(BTreeMap::values_mut) {
+            claim.affinity = self.volumes.remove(&claim.volume);
         }
         let has = |part: Part| !self.lacking.contains(&part);
+        if !has(Part::Pod) {
+            self.snapshot.room.clear();
+        }
         Snapshot {
             topology: self.nodes.index(),
-            volumes: (has(Part::Claim) && has(Part::Volume)).then_some(volumes),
-            budgets: has(Part::Budget).then_some(self.budgets),
+            claims: (has(Part::Claim) && has(Part::Volume)).then_some(self.claims),
+            registrations: has(Part::Registration).then_some(self.registrations),
             ..self.snapshot
         }
     }
@@ -153,6 +186,7 @@ impl Builder {
         }
         let controller = Arc::new(Controller::read(kind, &object)?);
         let restarts_on_request = match kind {
+            _ if object.spec.paused => false,
             Kind::ReplicaSet => Kind::of(&controller.workload) == Some(Kind::Deployment),
             _ => object.spec.update_strategy.and_then(|strategy| strategy.r#type).is_none_or(|name| name != "OnDelete"),
         };
@@ -164,17 +198,20 @@ impl Builder {
 
     fn add_pod(&mut self, json: &str, namespace: &str) -> Result<(), Invalid> {
         let Some(mut pod) = Pod::read(json, namespace)? else { return Ok(()) };
-        let workload = Workload::read(Kind::Pod, &parse(json)?, namespace)?;
-        let owner = identity_of(&pod.namespace, workload.owner.as_ref().unwrap_or(&Kind::Pod.reference(&pod.name, "")));
-        // A DaemonSet is judged by its template, and a mirror pod is its node's.
-        if !pod.is_terminating && !matches!(owner.kind.as_str(), "DaemonSet" | "Node") {
-            self.members.push((self.snapshot.pods.len(), owner.clone()));
-            let has_record = workload.annotations.contains_key(names::APPLIED);
-            let likeness = (&owner, &workload.owner, &workload.placement, &workload.skip, has_record);
-            if self.variants_seen.insert(self.hasher.hash_one(likeness)) {
-                self.variants.push((owner, workload));
-            }
+        let mut rules = Workload::read(Kind::Pod, &parse(json)?, namespace)?;
+        let owner = identity_of(&pod.namespace, rules.owner.as_ref().unwrap_or(&Kind::Pod.reference(&pod.name, "")));
+        // Each daemon names its own node, which matters no more once it is there.
+        if is_bound_to_its_node(&owner) && !pod.node.is_empty() {
+            rules.placement.affinity.nodes.required = None;
         }
+        let has_record = rules.annotations.contains_key(names::APPLIED);
+        let likeness = (&owner, &rules.owner, &rules.placement, &rules.tolerations, &rules.host_ports, &rules.skip);
+        let shapes = &mut self.snapshot.shapes;
+        pod.shape = *self.shapes.entry(self.hasher.hash_one((likeness, has_record))).or_insert_with(|| {
+            rules.labels.clone_from(&pod.labels);
+            shapes.push(Shape { pod: rules, controller: None, workload: owner });
+            shapes.len() - 1
+        });
         if let Some(previous) = self.snapshot.pods.last() {
             pod.share_with(previous);
         }
@@ -187,34 +224,50 @@ impl Builder {
         let replica_sets = self.controllers.iter().filter(|(name, _)| name.kind == Kind::ReplicaSet.name());
         let completed = replica_sets.filter_map(|(name, own)| {
             let parent = self.controllers.get(&identity_of(&name.namespace, &own.controller.workload))?;
-            Some((name.clone(), Controller::clone(&own.controller).under(&parent.controller)))
+            let controller = Arc::new(Controller::clone(&own.controller).under(&parent.controller));
+            Some((name.clone(), Stored { controller, restarts_on_request: parent.restarts_on_request, ..*own }))
         });
-        for (name, controller) in completed.collect::<Vec<_>>() {
-            self.controllers.entry(name).and_modify(|stored| stored.controller = Arc::new(controller));
-        }
+        self.controllers.extend(completed.collect::<Vec<_>>());
     }
 
     fn form_groups(&mut self) {
-        let mut group_names: HashMap<Identity, Identity> = HashMap::new();
-        for (owner, mut pod) in std::mem::take(&mut self.variants) {
-            // Other projects have a `StatefulSet` of their own.
-            let stored = self.controllers.get(&owner).filter(|_| pod.owner_kind().is_some());
-            if !stored.is_some_and(|stored| stored.names_its_node) {
-                pod.node_name.clear();
+        let Snapshot { shapes, pods, groups, .. } = &mut self.snapshot;
+        let mut members: Vec<Vec<usize>> = vec![Vec::new(); shapes.len()];
+        for (position, pod) in pods.iter().enumerate().filter(|(_, pod)| !pod.is_terminating) {
+            // A DaemonSet is judged by its template, and a mirror pod is its node's.
+            if pod.node.is_empty() || !shapes[pod.shape].stays_with_its_node() {
+                members[pod.shape].push(position);
             }
-            let name = stored
-                .map_or_else(|| owner.clone(), |stored| identity_of(&owner.namespace, &stored.controller.workload));
-            let group = self.snapshot.groups.entry(name.clone()).or_default();
-            group.restarts_on_request = stored.is_some_and(|stored| stored.restarts_on_request);
-            group.variants.push((pod, stored.map(|stored| stored.controller.clone())));
-            group_names.insert(owner, name);
         }
-        for (position, owner) in &self.members {
-            if let Some(group) = group_names.get(owner).and_then(|name| self.snapshot.groups.get_mut(name)) {
-                group.members.push(*position);
+        for (position, (shape, members)) in shapes.iter_mut().zip(members).enumerate() {
+            // Other projects have a `StatefulSet` of their own.
+            let stored = self.controllers.get(&shape.workload).filter(|_| shape.pod.owner_kind().is_some());
+            if !stored.is_some_and(|stored| stored.names_its_node) {
+                shape.pod.node_name.clear();
+            }
+            if let Some(Stored { controller, .. }) = stored {
+                shape.workload = identity_of(&shape.workload.namespace, &controller.workload);
+                shape.controller = Some(controller.clone());
+            }
+            if !members.is_empty() {
+                let group = groups.entry(shape.workload.clone()).or_default();
+                group.restarts_on_request = stored.is_some_and(|stored| stored.restarts_on_request);
+                group.shapes.push(position);
+                group.members.extend(members);
             }
         }
     }
+}
+
+impl Shape {
+    /// Whether these are daemons or mirror pods, which no drain moves.
+    pub fn stays_with_its_node(&self) -> bool {
+        is_bound_to_its_node(&self.workload)
+    }
+}
+
+fn is_bound_to_its_node(owner: &Identity) -> bool {
+    matches!(owner.kind.as_str(), "DaemonSet" | "Node")
 }
 
 fn identity_of(namespace: &str, object: &Owner) -> Identity {

@@ -49,6 +49,20 @@ impl Level {
     }
 }
 
+/// What has taken the place of a retired label.
+pub fn newer_name(key: &str) -> Option<&'static str> {
+    let renamed = [
+        ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"),
+        ("beta.kubernetes.io/os", "kubernetes.io/os"),
+        ("beta.kubernetes.io/arch", "kubernetes.io/arch"),
+        ("beta.kubernetes.io/instance-type", "node.kubernetes.io/instance-type"),
+        ("karpenter.sh/provisioner-name", "karpenter.sh/nodepool"),
+        (ZONES[1], ZONE),
+        (REGIONS[1], REGION),
+    ];
+    renamed.into_iter().find(|(old, _)| *old == key).map(|(_, new)| new)
+}
+
 /// What a key is about, without its vendor's prefix or style: `a.example/capacityType` is `capacitytype`.
 pub fn subject(key: &str) -> String {
     let name = key.rsplit('/').next().unwrap_or(key);

@@ -43,6 +43,13 @@ impl Members {
         }
     }
 
+    pub fn positions(&self) -> Vec<usize> {
+        match self {
+            Self::Few(positions) => positions.to_vec(),
+            Self::Many(members) => members.ones().collect(),
+        }
+    }
+
     pub fn first_in(&self, set: &NodeSet) -> Option<usize> {
         match self {
             Self::Few(positions) => positions.iter().copied().find(|position| set.contains(*position)),

@@ -2,14 +2,18 @@
 //!
 //! Admission holds only the [`Topology`], the index of the nodes' labels and taints.
 
+mod autoscaler;
 mod budget;
 mod builder;
-mod filters;
+mod bundle;
+mod catalog;
+pub mod fit;
 pub mod keys;
 mod members;
 mod node;
 mod nodes;
 mod pod;
+mod registration;
 mod resources;
 mod store;
 mod taint;
@@ -17,59 +21,84 @@ mod topology;
 mod volume;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use self::budget::Budget;
+use self::autoscaler::Autoscaler;
+pub use self::budget::Budget;
 pub use self::builder::{Builder, Part};
-pub use self::node::{Node, NodeObject};
-pub use self::nodes::{Coverage, KeyState, Nodes};
+pub use self::bundle::{Bundle, Peer};
+pub use self::node::{Absence, Node, NodeObject};
+pub use self::nodes::{KeyState, Nodes};
 pub use self::pod::{Pod, Status};
 use self::resources::Resources;
 pub use self::store::NodeStore;
 pub use self::topology::Topology;
-pub use self::volume::VolumeObject;
-use crate::workload::{Controller, Namespace, NodeTerms, Workload};
+pub use self::volume::{Claim, Sharing, VolumeObject};
+use crate::workload::{Controller, Namespace, Selector, Workload};
 
 /// Its JSON form is for comparing two snapshots in a test, and is no format.
 #[derive(Default, Serialize)]
 pub struct Snapshot {
     #[serde(skip)]
     pub topology: Topology,
-    /// What pods may request of each node that says so, by its name.
-    pub room: BTreeMap<String, Resources>,
+    /// What pods may request of each node that says so, by its name. Empty unless every namespace's pods were read.
+    room: BTreeMap<String, Resources>,
     #[serde(skip)]
     pub namespaces: HashMap<String, Namespace>,
     /// All that take room, DaemonSets' pods and terminating ones too.
     pub pods: Vec<Pod>,
-    /// `None` if they were not read.
-    pub budgets: Option<Vec<Budget>>,
-    /// The node affinity of bound volumes, by namespace and claim. `None` if they were not read.
-    volumes: Option<BTreeMap<String, BTreeMap<String, NodeTerms>>>,
+    #[serde(skip)]
+    pub shapes: Vec<Shape>,
+    pub budgets: Vec<Budget>,
+    /// By namespace and name. `None` if they were not read.
+    claims: Option<BTreeMap<String, BTreeMap<String, Claim>>>,
     #[serde(skip)]
     pub groups: BTreeMap<Identity, Group>,
     #[serde(skip)]
     pub daemon_sets: Vec<Workload>,
+    /// By their target.
+    #[serde(skip)]
+    pub autoscalers: HashMap<Identity, Autoscaler>,
+    /// The namespace selector of each of our webhooks. `None` if they were not read.
+    #[serde(skip)]
+    registrations: Option<Vec<Selector>>,
 }
 
 /// An object as people know it: the Deployment, not its ReplicaSet.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Identity {
     pub namespace: String,
     pub kind: String,
     pub name: String,
 }
 
-/// The pods of one workload that are not terminating.
+/// What the pods of one owner that have the same rules share.
+pub struct Shape {
+    /// One of them, as it was before it was scheduled.
+    pub pod: Workload,
+    pub controller: Option<Arc<Controller>>,
+    pub workload: Identity,
+}
+
+/// The pods of one workload that are not terminating. Of a DaemonSet's, only those that have no node.
 #[derive(Default)]
 pub struct Group {
-    /// One pod for each set of placement rules among them, as it was before it was scheduled.
-    pub variants: Vec<(Workload, Option<Arc<Controller>>)>,
+    /// Positions in [`Snapshot::shapes`], in order. There is at least one.
+    pub shapes: Vec<usize>,
     /// Positions in [`Snapshot::pods`].
-    members: Vec<usize>,
+    pub members: Vec<usize>,
     /// Whether `kubectl rollout restart` replaces them.
     pub restarts_on_request: bool,
+}
+
+impl Group {
+    /// The one that was read last stands for all.
+    pub fn main_shape(&self) -> usize {
+        self.shapes.last().copied().unwrap_or_default()
+    }
 }
 
 impl Snapshot {
@@ -77,9 +106,35 @@ impl Snapshot {
         group.members.iter().map(|position| &self.pods[*position]).collect()
     }
 
-    /// The node affinity of those of `claims` that are bound.
-    pub fn volumes(&self, namespace: &str, claims: &[String]) -> Option<Vec<NodeTerms>> {
-        let bound = self.volumes.as_ref()?.get(namespace);
-        Some(claims.iter().filter_map(|claim| bound?.get(claim).cloned()).collect())
+    pub fn shape_of(&self, pod: &Pod) -> &Shape {
+        &self.shapes[pod.shape]
+    }
+
+    /// Those of `names` that exist.
+    pub fn claims(&self, namespace: &str, names: &[String]) -> Option<Vec<Claim>> {
+        let known = self.claims.as_ref()?.get(namespace);
+        Some(names.iter().filter_map(|name| known?.get(name).cloned()).collect())
+    }
+
+    /// Whether it is Ready, on a node that still answers.
+    pub fn is_serving(&self, pod: &Pod) -> bool {
+        pod.is_ready && !self.is_on_a_dead_node(pod)
+    }
+
+    pub fn is_on_a_dead_node(&self, pod: &Pod) -> bool {
+        self.topology.node(&pod.node).is_some_and(|node| node.absence() == Some(Absence::Down))
+    }
+}
+
+impl Identity {
+    /// Of the object itself, whoever owns it.
+    pub fn of(workload: &Workload) -> Self {
+        Self { namespace: workload.namespace.clone(), kind: workload.kind.name().into(), name: workload.name.clone() }
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {}/{}", self.kind, self.namespace, self.name)
     }
 }

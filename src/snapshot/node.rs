@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::keys::ZONES;
 use super::taint::Taint;
@@ -47,7 +47,26 @@ pub struct Node {
     pub(super) is_cordoned: bool,
 }
 
+/// Why a node takes no pods just now.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Absence {
+    Cordoned,
+    Down,
+}
+
+impl Absence {
+    pub fn word(self) -> &'static str {
+        if self == Self::Cordoned { "cordoned" } else { "down" }
+    }
+}
+
 impl Node {
+    pub fn absence(&self) -> Option<Absence> {
+        let is_down = self.taints.iter().any(|taint| taint.absence() == Some(Absence::Down));
+        is_down.then_some(Absence::Down).or(self.is_cordoned.then_some(Absence::Cordoned))
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         let position = self.labels.binary_search_by(|label| (*label.key).cmp(key)).ok()?;
         Some(&self.labels[position].value)

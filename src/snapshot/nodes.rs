@@ -5,13 +5,14 @@ use std::fmt;
 use super::keys::HOSTNAME;
 use super::members::{Members, NodeSet};
 use super::taint::Taint;
-use super::{Node, Topology};
+use super::{Absence, Claim, Node, Topology};
+use crate::text::listing;
 use crate::workload::{Clause, Constraint, Inclusion, Labels, NodeTerm, Operator, Placement, Toleration, validate};
 
 #[derive(Debug, Clone)]
 pub struct Nodes<'a> {
     topology: &'a Topology,
-    set: NodeSet,
+    pub(super) set: NodeSet,
 }
 
 impl Topology {
@@ -157,7 +158,7 @@ impl<'a> Nodes<'a> {
     /// The nodes that are not away: no taint or cordon keeps the pod off them now.
     #[must_use]
     pub fn present(mut self, tolerations: &[Toleration]) -> Self {
-        if Taint::cordon().repels(tolerations) {
+        if Taint::of(Absence::Cordoned).repels(tolerations) {
             self.set.difference_with(&self.topology.cordoned);
         }
         self.tolerated_now(tolerations)
@@ -170,10 +171,39 @@ impl<'a> Nodes<'a> {
         self
     }
 
+    /// The nodes that reach the volumes of all these claims.
     #[must_use]
-    pub(super) fn keeping(mut self, keep: impl Fn(&Node) -> bool) -> Self {
-        let dropped: Vec<usize> = self.set.ones().filter(|position| !keep(&self.topology.nodes[*position])).collect();
-        dropped.into_iter().for_each(|position| self.set.remove(position));
+    pub fn reaching(self, claims: &[Claim]) -> Self {
+        let affinities = claims.iter().filter_map(|claim| claim.affinity.as_ref());
+        affinities.fold(self, |nodes, affinity| nodes.matching_any(&affinity.terms))
+    }
+
+    /// The lasting taints on these nodes that keep the pod off, in order.
+    pub fn repelling_taints(&self, tolerations: &[Toleration]) -> Vec<&'a Taint> {
+        let present = self.topology.lasting_taints.iter().filter(|(_, members)| members.meets(&self.set));
+        let mut taints: Vec<&Taint> = present.map(|(taint, _)| taint).filter(|one| one.repels(tolerations)).collect();
+        taints.sort_by_key(|taint| (&taint.key, &taint.value, taint.effect as u8));
+        taints
+    }
+
+    /// The first few names, for a sentence.
+    pub fn names(&self) -> String {
+        listing(self.iter().map(|node| &node.name), self.len())
+    }
+
+    /// In the [`Topology`], in order.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.set.ones()
+    }
+
+    /// The same, from `start` on and round again.
+    pub fn positions_from(&self, start: usize) -> impl Iterator<Item = usize> {
+        (start..self.topology.len()).chain(0..start).filter(|position| self.set.contains(*position))
+    }
+
+    #[must_use]
+    pub fn with(mut self, positions: impl IntoIterator<Item = usize>) -> Self {
+        self.set.extend(positions);
         self
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::resources::{Demands, Resources};
+use super::resources::{Allocation, Demands, Resources};
 use crate::workload::read::{list, or_default};
 use crate::workload::{Invalid, Labels, Metadata, Volume, parse};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
@@ -19,6 +19,17 @@ pub struct Pod {
     pub node: String,
     pub is_ready: bool,
     pub is_terminating: bool,
+    /// Whether its phase is past Pending. Until then no budget protects it.
+    pub has_started: bool,
+    /// The scheduler's reasons, if it has turned the pod down.
+    #[serde(skip)]
+    pub refusal: Option<Box<str>>,
+    pub priority: i32,
+    /// The scheduler may evict pods of a priority below this for it.
+    pub preempts_below: i32,
+    /// Its position in [`super::Snapshot::shapes`].
+    #[serde(skip)]
+    pub shape: usize,
     pub claims: Vec<String>,
     /// `None` if a quantity is unreadable.
     pub requests: Option<Arc<Resources>>,
@@ -27,21 +38,29 @@ pub struct Pod {
 impl Pod {
     /// `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
     pub fn read(json: &str, namespace: &str) -> Result<Option<Self>, Invalid> {
-        let Object { metadata, spec, status } = parse(json)?;
+        let Object { metadata, spec, mut status } = parse(json)?;
         if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
             return Ok(None);
         }
-        let Whereabouts { node_name, volumes } = parse(spec.get()).map_err(|fault| fault.under(&["spec"]))?;
+        let Whereabouts { node_name, volumes, priority, preemption_policy } =
+            parse(spec.get()).map_err(|fault| fault.under(&["spec"]))?;
+        let mut allocations = std::mem::take(&mut status.container_statuses);
+        allocations.append(&mut status.init_container_statuses);
         Ok(Some(Self {
             namespace: metadata.namespace_or(namespace).to_owned(),
             name: metadata.name,
             uid: metadata.uid,
             labels: metadata.labels,
+            refusal: status.refusal().filter(|_| node_name.is_empty()).map(Box::from),
             node: node_name,
+            has_started: status.phase != "Pending",
+            priority,
+            preempts_below: if preemption_policy == "Never" { i32::MIN } else { priority },
+            shape: 0,
             is_ready: status.conditions.iter().any(|one| one.r#type == "Ready" && one.status == "True"),
             is_terminating: metadata.deletion_timestamp.is_some(),
             claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
-            requests: parse::<Demands>(spec.get()).ok().map(|demands| Arc::new(demands.requests())),
+            requests: parse::<Demands>(spec.get()).ok().map(|demands| Arc::new(demands.requests(&allocations))),
         }))
     }
 
@@ -72,6 +91,10 @@ struct Whereabouts {
     node_name: String,
     #[serde(deserialize_with = "list")]
     volumes: Vec<Volume>,
+    #[serde(deserialize_with = "or_default")]
+    priority: i32,
+    #[serde(deserialize_with = "or_default")]
+    preemption_policy: String,
 }
 
 /// A pod's status, as far as it is read.
@@ -81,6 +104,10 @@ pub struct Status {
     phase: String,
     #[serde(deserialize_with = "list")]
     conditions: Vec<Condition>,
+    #[serde(deserialize_with = "list")]
+    container_statuses: Vec<Allocation>,
+    #[serde(deserialize_with = "list")]
+    init_container_statuses: Vec<Allocation>,
     pub nominated_node_name: String,
 }
 

@@ -13,6 +13,14 @@ use crate::workload::read::{list, or_default};
 pub struct Resources(BTreeMap<String, u64>);
 
 impl Resources {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.0.iter().map(|(name, amount)| (name.as_str(), *amount))
+    }
+
+    pub(super) fn get(&self, name: &str) -> u64 {
+        self.0.get(name).copied().unwrap_or(0)
+    }
+
     fn combined(mut self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
         for (name, amount) in &other.0 {
             let own = self.0.entry(name.clone()).or_default();
@@ -61,6 +69,24 @@ fn thousandths(quantity: &str) -> Option<u64> {
     Some(u64::try_from(amount).unwrap_or(u64::MAX))
 }
 
+/// An amount in thousandths, as people would write it.
+pub(super) fn quantity(thousandths: u64) -> String {
+    let whole = thousandths / 1000;
+    let units = [("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("G", 1_000_000_000), ("M", 1_000_000), ("", 1)];
+    let exact = units.into_iter().find(|(_, unit)| thousandths.is_multiple_of(1000) && whole.is_multiple_of(*unit));
+    exact.map_or_else(|| format!("{thousandths}m"), |(suffix, unit)| format!("{}{suffix}", whole / unit))
+}
+
+/// What a container holds now, which differs from its spec while it is resized.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Allocation {
+    name: String,
+    allocated_resources: Resources,
+    #[serde(deserialize_with = "or_default")]
+    resources: Requirements,
+}
+
 /// The fields of a pod spec that its requests follow from.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -78,6 +104,8 @@ pub struct Demands {
 #[serde(default, rename_all = "camelCase")]
 struct Container {
     #[serde(deserialize_with = "or_default")]
+    name: String,
+    #[serde(deserialize_with = "or_default")]
     resources: Requirements,
     restart_policy: Option<String>,
 }
@@ -91,23 +119,26 @@ struct Requirements {
 
 impl Container {
     /// The API server copies a limit that has no request. A file has not been through it.
-    fn requests(&self) -> Resources {
-        self.resources.limits.clone().overridden_by(&self.resources.requests)
+    fn requests(&self, allocations: &[Allocation]) -> Resources {
+        let written = self.resources.limits.clone().overridden_by(&self.resources.requests);
+        let own = allocations.iter().filter(|allocation| allocation.name == self.name);
+        let held = own.flat_map(|allocation| [&allocation.allocated_resources, &allocation.resources.requests]);
+        held.fold(written, |most, held| most.combined(held, u64::max))
     }
 }
 
 impl Demands {
     /// The larger of starting up and running, unless the pod states its own, and then the overhead.
-    pub fn requests(&self) -> Resources {
+    pub fn requests(&self, allocations: &[Allocation]) -> Resources {
         let (mut sidecars, mut starting) = (Resources::default(), Resources::default());
         for container in &self.init_containers {
-            let with_sidecars = sidecars.clone().plus(&container.requests());
+            let with_sidecars = sidecars.clone().plus(&container.requests(allocations));
             starting = starting.combined(&with_sidecars, u64::max);
             if container.restart_policy.as_deref() == Some("Always") {
                 sidecars = with_sidecars;
             }
         }
-        let running = self.containers.iter().fold(sidecars, |sum, container| sum.plus(&container.requests()));
+        let running = self.containers.iter().fold(sidecars, |sum, one| sum.plus(&one.requests(allocations)));
         running.combined(&starting, u64::max).overridden_by(&self.resources.requests).plus(&self.overhead)
     }
 }
@@ -144,8 +175,23 @@ mod tests {
         let asking = |cpu: u64, memory: u64| json!({"resources": {"requests": {"cpu": cpu}, "limits": {"cpu": 99, "memory": memory}}});
         let sidecar = json!({"resources": asking(1, 1)["resources"], "restartPolicy": "Always"});
         let mut spec = json!({"initContainers": [asking(5, 1), sidecar, asking(5, 1)], "containers": [asking(1, 2), asking(1, 2)], "overhead": {"cpu": "250m"}});
-        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests()), json!({"cpu": 6_250, "memory": 5_000}));
+        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests(&[])), json!({"cpu": 6_250, "memory": 5_000}));
         spec["resources"] = json!({"requests": {"cpu": 8}});
-        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests()), json!({"cpu": 8_250, "memory": 5_000}));
+        assert_eq!(json!(Demands::deserialize(&spec).unwrap().requests(&[])), json!({"cpu": 8_250, "memory": 5_000}));
+    }
+
+    #[test]
+    fn a_container_that_is_shrinking_still_holds_what_it_had() {
+        let spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": 1, "memory": 9}}}]});
+        let held = json!([{"name": "main", "allocatedResources": {"cpu": 2}, "resources": {"requests": {"cpu": 3, "memory": 1}}}]);
+        let requests = Demands::deserialize(&spec).unwrap().requests(&Vec::deserialize(held).unwrap());
+        assert_eq!(json!(requests), json!({"cpu": 3_000, "memory": 9_000}));
+    }
+
+    #[test]
+    fn writes_amounts_as_people_do() {
+        for written in ["250m", "100", "512Mi", "3Gi", "2G"] {
+            assert_eq!(quantity(thousandths(written).unwrap()), written);
+        }
     }
 }

@@ -1,18 +1,28 @@
 //! Taints, and which of them pass. A drain or an outage must not change the diagnosis.
 
+use std::fmt;
+
 use serde::Deserialize;
 
+use super::Absence;
 use crate::workload::Toleration;
 use crate::workload::read::or_default;
 
 /// What a cordon amounts to, whether or not the node controller has added it yet.
 const CORDON: &str = "node.kubernetes.io/unschedulable";
+const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+const OF_A_DEAD_NODE: [&str; 4] = [
+    UNREACHABLE,
+    "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/out-of-service",
+    "node.cloudprovider.kubernetes.io/shutdown",
+];
 
 /// A `*` stands for any beginning or end.
 const PASSING: [(&str, Cause); 20] = [
     (CORDON, Cause::Outage),
     ("node.kubernetes.io/not-ready", Cause::Outage),
-    ("node.kubernetes.io/unreachable", Cause::Outage),
+    (UNREACHABLE, Cause::Outage),
     ("node.kubernetes.io/memory-pressure", Cause::Outage),
     ("node.kubernetes.io/disk-pressure", Cause::Outage),
     ("node.kubernetes.io/pid-pressure", Cause::Outage),
@@ -58,8 +68,15 @@ pub enum Cause {
 }
 
 impl Taint {
-    pub(super) fn cordon() -> Self {
-        Self { key: CORDON.to_owned(), value: String::new(), effect: Effect::NoSchedule }
+    /// The one that the node controller gives such a node.
+    pub(super) fn of(absence: Absence) -> Self {
+        let key = if absence == Absence::Cordoned { CORDON } else { UNREACHABLE };
+        Self { key: key.to_owned(), value: String::new(), effect: Effect::NoSchedule }
+    }
+
+    pub(super) fn absence(&self) -> Option<Absence> {
+        let is_down = OF_A_DEAD_NODE.contains(&self.key.as_str());
+        is_down.then_some(Absence::Down).or((self.key == CORDON).then_some(Absence::Cordoned))
     }
 
     pub(super) fn cause(&self) -> Cause {
@@ -88,5 +105,12 @@ impl Taint {
                 "Lt" => numbers().is_some_and(|(taint, bound)| taint < bound),
                 _ => false,
             }
+    }
+}
+
+/// As `kubectl taint` takes it.
+impl fmt::Display for Taint {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}{}{}:{:?}", self.key, if self.value.is_empty() { "" } else { "=" }, self.value, self.effect)
     }
 }

@@ -89,7 +89,11 @@ impl Topology {
         self.columns.contains_key(key)
     }
 
-    pub(super) fn position(&self, name: &str) -> Option<usize> {
+    pub fn node_at(&self, position: usize) -> &Node {
+        &self.nodes[position]
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
         self.nodes.binary_search_by(|node| (*node.name).cmp(name)).ok()
     }
 }

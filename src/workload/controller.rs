@@ -1,5 +1,8 @@
 //! What a controller says about its pods: how many, which, and how they are replaced.
 
+use std::fmt;
+
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::field;
@@ -20,8 +23,12 @@ pub struct Controller {
     pub replicas: usize,
     /// Selects the pod's siblings: for a Deployment, those of one revision.
     pub selector: Option<Selector>,
-    /// Whether a rollout has to start a new pod before it may stop an old one.
-    pub must_surge: bool,
+    /// Whether an autoscaler may raise `replicas`. Only `preview` knows.
+    pub may_grow: bool,
+    /// Whether it creates a member only once all those before it are ready.
+    pub is_ordered: bool,
+    /// `None` for a kind that never runs two revisions side by side.
+    strategy: Option<Strategy>,
 }
 
 impl Controller {
@@ -35,33 +42,52 @@ impl Controller {
         let own = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
         let replicas = desired.and_then(|count| count.parse().ok()).unwrap_or(own) as usize;
         let selector = field("selector", object.spec.selector)?;
-        let must_surge = matches!(kind, Kind::Deployment | Kind::Rollout)
-            && field::<Strategy>("strategy", object.spec.strategy)?.must_surge(replicas);
+        let is_rolled = matches!(kind, Kind::Deployment | Kind::Rollout);
+        let strategy = is_rolled.then(|| field("strategy", object.spec.strategy)).transpose()?;
+        let is_ordered = kind == Kind::StatefulSet && object.spec.pod_management_policy.as_deref() != Some("Parallel");
         let workload = parent.cloned().unwrap_or_else(|| kind.reference(&metadata.name, &metadata.uid));
-        Ok(Self { workload, replicas, selector, must_surge })
+        Ok(Self { workload, replicas, selector, may_grow: false, is_ordered, strategy })
     }
 
     /// A ReplicaSet's facts, completed by its Deployment's.
     #[must_use]
     pub fn under(self, deployment: &Self) -> Self {
-        Self { replicas: deployment.replicas, must_surge: deployment.must_surge, ..self }
+        Self { replicas: deployment.replicas, strategy: deployment.strategy.clone(), ..self }
+    }
+
+    /// How many new pods a rollout has to start before it may stop an old one.
+    pub fn surge(&self) -> usize {
+        self.strategy.as_ref().map_or(0, |strategy| strategy.surge(self.replicas))
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Strategy {
     r#type: Option<String>,
     #[serde(alias = "canary")]
     rolling_update: Option<Pace>,
-    blue_green: Option<serde::de::IgnoredAny>,
+    blue_green: Option<Present>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Pace {
     max_surge: Option<Amount>,
     max_unavailable: Option<Amount>,
+    traffic_routing: Option<Present>,
+    dynamic_stable_scale: Option<bool>,
+}
+
+/// A field of which only that is known.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(from = "IgnoredAny")]
+struct Present;
+
+impl From<IgnoredAny> for Present {
+    fn from(_: IgnoredAny) -> Self {
+        Self
+    }
 }
 
 /// A number of pods, as strategies and budgets give it.
@@ -72,16 +98,36 @@ pub enum Amount {
     Percent(String),
 }
 
+impl Amount {
+    /// In hundredths of a pod, since strategies and budgets round differently. `None` if it is no percentage.
+    pub fn hundredths_of(&self, pods: usize) -> Option<usize> {
+        match self {
+            Self::Pods(number) => Some(number.saturating_mul(100)),
+            Self::Percent(text) => Some(pods.saturating_mul(text.trim_end_matches('%').parse().ok()?)),
+        }
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Pods(number) => number.fmt(out),
+            Self::Percent(text) => text.fmt(out),
+        }
+    }
+}
+
 impl Strategy {
-    fn must_surge(self, replicas: usize) -> bool {
-        let hundredths = |amount: Option<Amount>| match amount {
-            Some(Amount::Pods(pods)) => pods.saturating_mul(100),
-            Some(Amount::Percent(text)) => replicas.saturating_mul(text.trim_end_matches('%').parse().unwrap_or(25)),
-            None => replicas * 25,
-        };
-        let pace = self.rolling_update.unwrap_or_default();
+    fn surge(&self, replicas: usize) -> usize {
+        let hundredths =
+            |amount: Option<Amount>| amount.and_then(|one| one.hundredths_of(replicas)).unwrap_or(replicas * 25);
+        let pace = self.rolling_update.clone().unwrap_or_default();
+        // Argo then keeps the stable set at full scale until the new one is.
+        if self.blue_green.is_some() || (pace.traffic_routing.is_some() && pace.dynamic_stable_scale != Some(true)) {
+            return replicas;
+        }
         // maxUnavailable rounds down and maxSurge up. With both at 0, the controller lets one pod go.
         let rolls_by_surging = hundredths(pace.max_unavailable) < 100 && hundredths(pace.max_surge) > 0;
-        self.blue_green.is_some() || (self.r#type.as_deref() != Some("Recreate") && rolls_by_surging)
+        usize::from(pace.traffic_routing.is_some() || (self.r#type.as_deref() != Some("Recreate") && rolls_by_surging))
     }
 }

@@ -41,7 +41,6 @@ impl List {
     }
 }
 
-#[cfg(feature = "internals")]
 impl Field {
     /// Field names and list indices, from the pod spec.
     pub fn path(self) -> Vec<String> {

@@ -4,6 +4,8 @@ use super::object::Owner;
 
 /// Stands for a label value that a controller chooses when it creates the pod.
 pub const PLACEHOLDER: &str = "known-at-admission";
+/// The same, in a workload whose own selectors hold the first.
+pub const OTHER_PLACEHOLDER: &str = "chosen-at-admission";
 /// The labels that tell a Deployment's or a Rollout's revisions apart.
 pub const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
 /// Labels whose value differs between the pods of one workload.
@@ -20,9 +22,12 @@ pub enum Kind {
     Job,
     CronJob,
     Rollout,
+    /// Any custom resource that has placement fields.
+    Resource,
 }
 
 impl Kind {
+    /// Those that have a name in Kubernetes.
     pub const ALL: [Self; 8] = [
         Self::Pod,
         Self::Deployment,
@@ -53,6 +58,7 @@ impl Kind {
             Self::Job => "Job",
             Self::CronJob => "CronJob",
             Self::Rollout => "Rollout",
+            Self::Resource => "Resource",
         }
     }
 
@@ -62,6 +68,7 @@ impl Kind {
             Self::Deployment | Self::StatefulSet | Self::DaemonSet | Self::ReplicaSet => "apps/v1",
             Self::Job | Self::CronJob => "batch/v1",
             Self::Rollout => "argoproj.io/v1alpha1",
+            Self::Resource => "",
         }
     }
 
@@ -77,7 +84,7 @@ impl Kind {
     /// Where the pod spec is in an object of this kind.
     pub fn pod_spec_path(self) -> &'static [&'static str] {
         match self {
-            Self::Pod => &["spec"],
+            Self::Pod | Self::Resource => &["spec"],
             Self::CronJob => &["spec", "jobTemplate", "spec", "template", "spec"],
             _ => &["spec", "template", "spec"],
         }
@@ -92,7 +99,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn added_labels(self) -> &'static [&'static str] {
+    pub fn added_labels(self) -> &'static [&'static str] {
         match self {
             Self::Deployment => &REVISION_LABELS[..1],
             Self::Rollout => &REVISION_LABELS[1..],
@@ -102,7 +109,7 @@ impl Kind {
             Self::Job | Self::CronJob => {
                 &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"]
             }
-            Self::Pod | Self::DaemonSet | Self::ReplicaSet => &[],
+            Self::Pod | Self::DaemonSet | Self::ReplicaSet | Self::Resource => &[],
         }
     }
 }

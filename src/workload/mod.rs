@@ -1,5 +1,6 @@
 //! The few fields of a pod or a pod template that placement depends on.
 
+mod container;
 mod controller;
 mod field;
 mod kind;
@@ -14,9 +15,11 @@ pub mod validate;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use self::container::Container;
+pub use self::container::HostPort;
 pub use self::controller::{Amount, Controller};
 pub use self::field::{AFFINITY, CONSTRAINTS, Field, List, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED};
-pub use self::kind::{Kind, PER_POD_LABELS, PLACEHOLDER, REVISION_LABELS};
+pub use self::kind::{Kind, OTHER_PLACEHOLDER, PER_POD_LABELS, PLACEHOLDER, REVISION_LABELS};
 pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, Namespace, NamespaceSelector};
 pub use self::object::{Metadata, Object, Owner, Toleration, Volume};
@@ -50,10 +53,23 @@ pub struct Workload {
     pub placement: Placement,
     pub tolerations: Vec<Toleration>,
     pub claims: Vec<String>,
+    pub host_ports: Vec<HostPort>,
+    /// Whether it asks for devices through `resourceClaims`.
+    pub claims_devices: bool,
+    /// A template's pods may be given tolerations for its extended resources, or by its runtime class.
+    pub extended_resources: Vec<String>,
+    pub has_runtime_class: bool,
     pub node_name: String,
     pub scheduler_name: String,
     /// Whether the scheduler would evict ordinary pods to make room for it.
     pub can_preempt: bool,
+}
+
+/// A spread constraint or an anti-affinity term that selects its own pod.
+pub struct Parting<'a> {
+    pub key: &'a str,
+    pub selector: &'a Selector,
+    pub is_hard: bool,
 }
 
 impl Workload {
@@ -92,6 +108,10 @@ impl Workload {
             placement,
             tolerations: spec.tolerations.clone(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
+            host_ports: spec.host_ports(),
+            claims_devices: !spec.resource_claims.is_empty(),
+            extended_resources: Vec::new(),
+            has_runtime_class: spec.runtime_class_name.is_some(),
             node_name: spec.node_name.clone(),
             scheduler_name: spec.scheduler_name.clone(),
             can_preempt: spec.can_preempt(),
@@ -108,6 +128,7 @@ impl Workload {
         let template = nested(object.spec.template, "template")?;
         let mut workload = Self::of_pod(&template).map_err(|error| error.under(&["spec", "template"]))?;
         workload.kind = kind;
+        workload.extended_resources = template.spec.containers.iter().flat_map(Container::extended_resources).collect();
         let is_misplaced =
             |key: &&str| metadata.annotations.contains_key(*key) && !workload.annotations.contains_key(*key);
         workload.misplaced_annotation = [names::SKIP, names::MERGE_TERMS].into_iter().find(is_misplaced);
@@ -116,8 +137,11 @@ impl Workload {
             workload.owner = metadata.controller().cloned();
             return Ok(workload);
         }
+        // A selector that was copied from a preview must not seem to match.
+        let is_pasted = workload.placement.selectors().any(Selector::holds_the_placeholder);
         for key in kind.added_labels() {
-            workload.labels.insert((*key).to_owned(), PLACEHOLDER.to_owned());
+            let value = if is_pasted { OTHER_PLACEHOLDER } else { PLACEHOLDER };
+            workload.labels.insert((*key).to_owned(), value.to_owned());
         }
         let mut controller = Controller::read(kind, object)?;
         if matches!(kind, Kind::Deployment | Kind::Rollout) {
@@ -131,6 +155,12 @@ impl Workload {
         Ok(workload)
     }
 
+    /// The placement fields of a custom resource, which its operator will give to pods that nothing else is known of.
+    pub fn of_resource(fields: &Object, namespace: &str, name: &str) -> Result<Self, Invalid> {
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        Ok(Self { kind: Kind::Resource, namespace, name, ..Self::of_pod(fields)? })
+    }
+
     pub fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref().and_then(Kind::of)
     }
@@ -140,6 +170,15 @@ impl Workload {
         term.reaches(&self.namespace)
             && term.label_selector.as_ref().is_some_and(|selector| selector.matches(&self.labels))
             && !term.mismatch_label_keys.iter().any(|key| self.labels.contains_key(key))
+    }
+
+    /// Those of `placement`, which is its own or a planned one.
+    pub fn parting_rules<'a>(&self, placement: &'a Placement) -> impl Iterator<Item = Parting<'a>> {
+        let terms = placement.affinity.apart.terms().filter(|(term, _)| self.is_selected_by(term));
+        let terms = terms.map(|(term, demand)| (&term.topology_key, &term.label_selector, demand == Demand::Required));
+        let constraints = placement.constraints.iter().filter(|one| one.selects(&self.labels));
+        let all = terms.chain(constraints.map(|one| (&one.topology_key, &one.label_selector, one.is_hard())));
+        all.filter_map(|(key, selector, is_hard)| Some(Parting { key, selector: selector.as_ref()?, is_hard }))
     }
 
     /// Whether a spread constraint can say what this term says: it is about this pod's like and no other namespace.

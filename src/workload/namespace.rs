@@ -12,6 +12,7 @@ const SELECTOR_ANNOTATIONS: [&str; 2] = ["scheduler.alpha.kubernetes.io/node-sel
 #[serde(from = "NamespaceObject")]
 pub struct Namespace {
     pub name: String,
+    pub labels: Labels,
     pub mode: Option<Mode>,
     pub node_selector: Option<NamespaceSelector>,
 }
@@ -45,7 +46,7 @@ impl From<NamespaceObject> for Namespace {
         let node_selector = SELECTOR_ANNOTATIONS.into_iter().find_map(|annotation| {
             Some(NamespaceSelector { annotation, labels: equalities(metadata.annotations.value(annotation)?)? })
         });
-        Self { name: metadata.name, mode, node_selector }
+        Self { name: metadata.name, labels: metadata.labels, mode, node_selector }
     }
 }
 

@@ -1,10 +1,13 @@
 //! Kubernetes objects as they arrive. Whatever placement does not need is skipped unread.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::container::{Container, HostPort};
 use super::labels::Labels;
 use super::read::{list, or_default};
+use crate::limits;
 
 /// A pod, a pod template or a controller. One shape for all lets a review be read in a single pass.
 #[derive(Debug, Deserialize)]
@@ -77,6 +80,15 @@ pub struct Spec<'a> {
     pub tolerations: Vec<Toleration>,
     #[serde(deserialize_with = "list")]
     pub volumes: Vec<Volume>,
+    #[serde(borrow, deserialize_with = "list")]
+    pub containers: Vec<Container<'a>>,
+    #[serde(borrow, deserialize_with = "list")]
+    init_containers: Vec<Container<'a>>,
+    #[serde(deserialize_with = "or_default")]
+    host_network: bool,
+    #[serde(deserialize_with = "list")]
+    pub resource_claims: Vec<IgnoredAny>,
+    pub runtime_class_name: Option<IgnoredAny>,
     #[serde(deserialize_with = "or_default")]
     pub node_name: String,
     #[serde(deserialize_with = "or_default")]
@@ -96,6 +108,9 @@ pub struct Spec<'a> {
     #[serde(borrow)]
     pub strategy: Option<&'a RawValue>,
     pub update_strategy: Option<UpdateStrategy>,
+    pub pod_management_policy: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    pub paused: bool,
     pub replicas: Option<u32>,
     pub parallelism: Option<u32>,
     pub ordinals: Option<Ordinals>,
@@ -109,9 +124,14 @@ impl Spec<'_> {
         self.preemption_policy != "Never"
             && self.priority.map_or(!self.priority_class_name.is_empty(), |value| value > 0)
     }
+
+    pub fn host_ports(&self) -> Vec<HostPort> {
+        let running = self.containers.iter().chain(self.init_containers.iter().filter(|one| one.is_sidecar()));
+        running.flat_map(|container| container.host_ports(self.host_network)).take(limits::HOST_PORTS).collect()
+    }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Toleration {
     #[serde(deserialize_with = "or_default")]

@@ -1,11 +1,13 @@
 //! A pod's placement rules: node selector, affinities and spread constraints.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::NODE_TERMS_PATH;
 use super::labels::Labels;
 use super::read::{Invalid, list, or_default};
-use super::selector::{Operator, Requirement, Selector, Unknown};
+use super::selector::{Operator, Requirement, Selector, Unknown, describe};
 use crate::limits::{NODE_TERMS, POD_RULES};
 
 /// The most that a preference can weigh.
@@ -40,6 +42,23 @@ impl Placement {
     /// The API server allows one constraint for each key and strength.
     pub fn constraint(&self, key: &str, strength: Strength) -> Option<&Constraint> {
         self.constraints.iter().find(|found| found.topology_key == key && found.when_unsatisfiable == strength)
+    }
+
+    /// Those of its spread constraints and pod affinity terms, as written.
+    pub fn selectors(&self) -> impl Iterator<Item = &Selector> {
+        let terms = self.affinity.near.terms().chain(self.affinity.apart.terms()).map(|(term, _)| &term.label_selector);
+        terms.chain(self.constraints.iter().map(|one| &one.label_selector)).flatten()
+    }
+
+    /// The rule that may outweigh a soft spread, if it has one.
+    pub fn draws_together(&self) -> Option<&'static str> {
+        let by_pods = self.affinity.near.terms().next().map(|_| "pod affinity");
+        self.affinity.nodes.preferred.first().map(|_| "preferred node affinity").or(by_pods)
+    }
+
+    pub fn preferred_node_terms(&self) -> Vec<NodeTerm> {
+        let preferences = self.affinity.nodes.preferred.iter().filter_map(|entry| entry.get("preference"));
+        preferences.filter_map(|term| NodeTerm::deserialize(term).ok()).collect()
     }
 
     pub fn check_limits(&self) -> Result<(), Invalid> {
@@ -111,6 +130,12 @@ impl NodeTerm {
     /// An empty term matches no node.
     pub fn is_empty(&self) -> bool {
         self.requirements().next().is_none()
+    }
+}
+
+impl fmt::Display for NodeTerm {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&describe(self.requirements().map(Requirement::clause)))
     }
 }
 

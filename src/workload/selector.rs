@@ -5,8 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::kind::{PLACEHOLDER, REVISION_LABELS};
 use super::labels::Labels;
 use super::read::list;
+use crate::text::shorten;
 
 /// Fields from a newer Kubernetes. They are carried along untouched.
 pub type Unknown = serde_json::Map<String, serde_json::Value>;
@@ -113,6 +115,31 @@ impl Selector {
         self.clauses().any(|clause| keys.contains(&clause.key))
     }
 
+    pub fn holds_the_placeholder(&self) -> bool {
+        self.clauses().any(|clause| clause.values.iter().any(|value| value == PLACEHOLDER))
+    }
+
+    /// The same pods, of every revision.
+    #[must_use]
+    pub fn across_revisions(mut self) -> Self {
+        if self.mentions(&REVISION_LABELS) {
+            self.match_labels.retain(|key, _| !REVISION_LABELS.contains(&key.as_str()));
+            self.match_expressions.retain(|requirement| !REVISION_LABELS.contains(&requirement.key.as_str()));
+        }
+        self
+    }
+
+    /// As the API server takes it in a list.
+    pub fn to_query(&self) -> String {
+        let each = self.clauses().map(|Clause { key, operator, values }| match operator {
+            Operator::In => format!("{key} in ({})", values.join(",")),
+            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+            Operator::DoesNotExist => format!("!{key}"),
+            Operator::Exists | Operator::Gt | Operator::Lt => key.to_owned(),
+        });
+        each.collect::<Vec<_>>().join(",")
+    }
+
     /// Whether every pod that `other` selects is certain to be selected here too.
     pub fn covers(&self, other: &Self) -> bool {
         let theirs: BTreeSet<Clause> = other.clauses().collect();
@@ -135,4 +162,15 @@ impl Selector {
         });
         self
     }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&if self.clauses().next().is_some() { describe(self.clauses()) } else { "any labels".into() })
+    }
+}
+
+/// Short enough for a sentence.
+pub(super) fn describe<'a>(clauses: impl Iterator<Item = Clause<'a>>) -> String {
+    shorten(clauses.take(8).map(|clause| clause.to_string()).collect::<Vec<_>>().join(", "), 160)
 }

@@ -9,7 +9,7 @@ use crate::harness::{Cluster, Webhook, eventually, eventually_equal, path_of, pr
 use crate::support::{APPLIED, HOSTNAME, NAMESPACE, REQUIRED, ZONE, node_terms, soft, spread, with, workload};
 use crate::{binary, guard, one_per_zone};
 
-fn run(kubeconfig: &Path, words: &str) -> (i32, String, String) {
+pub fn run(kubeconfig: &Path, words: &str) -> (i32, String, String) {
     let mut command = Command::new(binary());
     let output =
         command.args(words.split(' ')).env("KUBECONFIG", kubeconfig).current_dir(project_file("")).output().unwrap();

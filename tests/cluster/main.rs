@@ -6,7 +6,9 @@ mod harness;
 mod support;
 
 mod audit;
+mod drills;
 mod faults;
+mod fit;
 mod generated;
 mod install;
 mod protocol;

@@ -1,7 +1,7 @@
 //! One snapshot, whether it is filled from the API server or from what kubectl prints.
 
 use serde_json::{Value, json};
-use spreadguard::internals::{snapshot_of_cluster, snapshot_of_file};
+use spreadguard::internals::{Stored, snapshot_of_cluster};
 
 use crate::harness::{Cluster, eventually_equal, items, local_claim, local_volume};
 use crate::support::{NAMESPACE, with, workload};
@@ -32,11 +32,11 @@ fn is_the_same_from_the_api_server_and_from_files() {
         json!([live["room"]["worker-0"]["cpu"], live["budgets"][0]["spec"]["maxUnavailable"]]),
         json!([64_000, 1])
     );
-    assert!(live["volumes"][NAMESPACE]["data-api-0"].is_object());
+    assert!(live["claims"][NAMESPACE]["data-api-0"]["affinity"].is_object());
 
     let paths =
         ["nodes", "pods", "persistentvolumeclaims", "persistentvolumes"].map(|plural| format!("/api/v1/{plural}"));
     let others = ["/apis/apps/v1/statefulsets", "/apis/policy/v1/poddisruptionbudgets"].map(String::from);
     let objects: Value = paths.iter().chain(&others).flat_map(|path| items(&cluster.get(path))).collect();
-    assert_eq!(snapshot_of_file(serde_saphyr::to_string(&objects).unwrap().as_bytes()).0, live);
+    assert_eq!(Stored::from_file(serde_saphyr::to_string(&objects).unwrap().as_bytes()).snapshot(), live);
 }

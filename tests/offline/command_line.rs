@@ -32,12 +32,12 @@ fn a_healthy_workload_exits_0() {
     let healthy =
         project_text("examples/workloads/web.yaml").replace("topology.kubernetes.io/zone", "kubernetes.io/arch");
     let Run { code, out, .. } = run("preview -f - --nodes examples/nodes.yaml", healthy);
-    assert_eq!((code, out.lines().next()), (0, Some("Deployment default/web: no finding")));
+    assert_eq!((code, out.lines().next()), (0, Some("1 workload on 4 nodes: 1 fine")));
 }
 
 #[test]
 fn says_when_only_a_soft_rule_is_added() {
-    assert!(run(&format!("{EXAMPLES} --policy policies/soft.yaml"), "").out.contains("only soft rules are added"));
+    assert!(run(&format!("{EXAMPLES} --policy policies/soft.yaml"), "").out.contains("A soft rule only asks"));
 }
 
 #[test]
@@ -75,9 +75,9 @@ fn explains_every_rule_as_the_docs_do() {
 #[test]
 fn the_docs_name_every_flag() {
     let docs = project_text("docs/commands.md");
-    for subcommand in ["serve", "preview", "audit"] {
+    for subcommand in ["serve", "preview", "audit", "drill"] {
         let help = run(&format!("{subcommand} --help"), "").out;
-        for flag in help.split([' ', ')']).filter(|word| word.starts_with("--") && *word != "--help") {
+        for flag in help.split([' ', ')', ',']).filter(|word| word.starts_with("--") && *word != "--help") {
             assert!(docs.contains(flag), "{flag}");
         }
     }

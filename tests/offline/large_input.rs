@@ -1,7 +1,7 @@
 //! Input that is large, and within the limits or just past them. `benches/core.rs` shows how the cost grows.
 
 use serde_json::{Value, json};
-use spreadguard::internals::{Sandbox, snapshot_of_file};
+use spreadguard::internals::{Sandbox, Stored};
 
 use crate::support::{self, HOSTNAME, ZONE, hard, paired_nodes, spread, workload};
 use crate::{Run, project_text, run};
@@ -43,7 +43,7 @@ fn the_worst_case_of_one_rule_has_no_limit_on_domains_and_that_of_two_says_so() 
 
 #[test]
 fn audit_keeps_every_distinct_pod_of_one_owner_apart() {
-    let (_, audit) = snapshot_of_file(support::unlike_pods(2_000).as_bytes());
+    let (audit, _) = Stored::from_file(support::unlike_pods(2_000).as_bytes()).audit("");
     let workload = &audit["workloads"][0];
     assert_eq!(
         (workload["findings"].as_array().unwrap().len(), &workload["placement"]["pending"]),

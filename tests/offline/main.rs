@@ -4,7 +4,10 @@
 mod support;
 
 mod admission;
+mod audit;
+mod bundle;
 mod command_line;
+mod drill;
 mod files;
 mod generated_files;
 mod kubeconfig;

@@ -49,7 +49,7 @@ fn accepts_the_defaults_in_every_form() {
 #[test]
 fn accepts_off_as_yaml_1_1_tools_rewrite_it() {
     assert_eq!(preview_with("rules: {split-terms: false}"), preview_with("rules: {split-terms: off}"));
-    assert!(preview_with("rules: {split-terms: off}").out.contains("DaemonSet default/agent: no finding"));
+    assert!(preview_with("rules: {split-terms: off}").out.contains("2 would be patched, 1 fine"));
 }
 
 #[test]

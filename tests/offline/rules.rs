@@ -70,7 +70,9 @@ fn table(cases: Vec<Case>) -> String {
         let preview = &report["workloads"][0];
         writeln!(text, "# {name}").unwrap();
         for finding in preview["findings"].as_array().unwrap() {
-            writeln!(text, "{}: {}", finding["rule"].as_str().unwrap(), finding["message"].as_str().unwrap()).unwrap();
+            let [rule, severity, message] =
+                ["rule", "severity", "message"].map(|field| finding[field].as_str().unwrap());
+            writeln!(text, "{rule} ({severity}): {message}").unwrap();
         }
         let mut subject = object.clone();
         if object["kind"] == "Deployment" || object["kind"] == "StatefulSet" {
@@ -79,6 +81,10 @@ fn table(cases: Vec<Case>) -> String {
         }
         let admitted = admit(&sandbox, &subject);
         assert_eq!(admitted.patch.is_empty(), preview["patch"] == json!([]), "{name}");
+        let severities: Vec<&Value> =
+            preview["findings"].as_array().unwrap().iter().map(|one| &one["severity"]).collect();
+        let is_harmless = !severities.is_empty() && severities.iter().all(|severity| *severity == "info");
+        assert!(!is_harmless || admitted.warnings.is_empty(), "{name}");
         if admitted.patch.is_empty() {
             text += "  unchanged\n\n";
         } else {
@@ -453,6 +459,7 @@ fn too_few_domains() {
         case("minDomains, over the cap", ZONED, &four).of("StatefulSet", 4),
         case("minDomains, under the cap", ZONED, &four).of("StatefulSet", 3),
         case("hostname, with Karpenter", KARPENTER, &apart(&[term(HOSTNAME)])).of("StatefulSet", 9),
+        case("a host port", ZONED, &listening(&json!({"hostPort": 80}))).of("StatefulSet", 4),
     ]));
 }
 
@@ -469,5 +476,77 @@ fn rollout_deadlock() {
         case("one revision", ZONED, &apart(&[with(term(ZONE), &json!({"matchLabelKeys": ["pod-template-hash"]}))])),
         case("a spare domain", ZONED, &by_zone).of("Deployment", 2),
         case("hostname, with Karpenter", KARPENTER, &apart(&[term(HOSTNAME)])),
+        case("a host port", ZONELESS, &listening(&json!({"hostPort": 80}))),
+        case("the host's network", ZONELESS, &with(listening(&json!({})), &json!({"hostNetwork": true}))),
+        case("a port of the pod's own", ZONED, &listening(&json!({"hostPort": 0}))),
     ]));
+}
+
+fn listening(port: &Value) -> Value {
+    json!({"containers": [{"name": "main", "image": "none", "ports": [with(json!({"containerPort": 8080}), port)]}]})
+}
+
+#[test]
+fn dead_rules_that_cost_nothing() {
+    let (one_per_node, soft_zones) = (apart(&[term(HOSTNAME)]), spread(&[soft(ZONE)]));
+    let racks = &["rack=a", "rack=a", "rack=b", "rack=b"];
+    let of_a_family = spread(&[selecting(soft(ZONE), "family=x")]);
+    let in_the_family = json!({"spec": {"template": {"metadata": {"labels": {"family": "x"}}}}});
+    insta::assert_snapshot!(table(vec![
+        case("beside anti-affinity", ZONELESS, &with(one_per_node.clone(), &soft_zones)).of("StatefulSet", 3),
+        case("beside a hard spread", &["", ""], &with(spread(&[hard(HOSTNAME)]), &apart(&[term(ZONE)]))),
+        case("beside a host port", ZONELESS, &with(listening(&json!({"hostPort": 80})), &soft_zones))
+            .of("StatefulSet", 3),
+        case("one replica", ZONELESS, &with(soft_zones.clone(), &apart(&[term(ZONE)]))).of("Deployment", 1),
+        case("but not: a hard one holds the replica back", ZONELESS, &spread(&[hard(ZONE)])).of("Deployment", 1),
+        case("but not: it may have siblings", ZONELESS, &of_a_family).of("Deployment", 1).with(&in_the_family),
+        case("but not: a rack can stand in", racks, &with(one_per_node.clone(), &soft_zones))
+            .policy("topology: {fallbacks: [rack]}"),
+        case(
+            "but not: it switches off a rule that works",
+            racks,
+            &with(one_per_node, &spread(&[soft(ZONE), soft("rack")]))
+        ),
+    ]));
+}
+
+#[test]
+fn rules_that_rule_nothing_out() {
+    let (old, new) = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane");
+    let (open, tainted) = (format!("{new}="), format!("{new}= !{new}"));
+    let near = |key: &str| json!({"affinity": {"podAffinity": {REQUIRED: [term(key)]}}});
+    let not_master = node_terms(&format!("{old} DoesNotExist"));
+    let cases = [
+        case("a retired role", &[&open, ""], &not_master),
+        case("a taint keeps it off anyway", &[&tainted, ""], &not_master),
+        case("both names", &[&open, ""], &node_terms(&format!("{old} DoesNotExist & {new} DoesNotExist"))),
+        case("a retired arch", &["kubernetes.io/arch=arm64", ""], &node_terms("beta.kubernetes.io/arch NotIn arm64")),
+        case(
+            "no node has that value",
+            &["kubernetes.io/arch=amd64"],
+            &node_terms("beta.kubernetes.io/arch NotIn arm64"),
+        ),
+        case("affinity on one value", &["site=x", "site=x"], &near("site")),
+        case("affinity on two", &["site=x", "site=y"], &near("site")),
+        case("affinity in one zone", &["ZONE=a", "ZONE=a"], &near(ZONE)),
+    ];
+    insta::assert_snapshot!(table(cases.map(|one| one.of("Deployment", 1)).into()));
+}
+
+#[test]
+fn untolerated_taint() {
+    let (nodes, infra) = (&["", "pool=infra !example.com/infra"], json!({"nodeSelector": {"pool": "infra"}}));
+    let also = |more: Value| with(infra.clone(), &more);
+    let asking = json!({"containers": [{"name": "main", "resources": {"limits": {"example.com/infra": 1}}}]});
+    let cases = [
+        case("a selector", nodes, &infra),
+        case("an affinity", nodes, &node_terms("pool Exists")),
+        case("tolerated", nodes, &also(json!({"tolerations": [{"key": "example.com/infra", "operator": "Exists"}]}))),
+        case("a toleration may come with its resource", nodes, &also(asking)),
+        case("or with its runtime class", nodes, &also(json!({"runtimeClassName": "sandbox"}))),
+        case("a drain", &["", "pool=infra !node.kubernetes.io/unschedulable"], &infra),
+        case("a joining node", &["", "pool=infra !karpenter.sh/unregistered"], &infra),
+        case("it has no selector", &["!example.com/infra"], &json!({})),
+    ];
+    insta::assert_snapshot!(table(cases.map(|one| one.of("Deployment", 1)).into()));
 }

@@ -1,9 +1,14 @@
 //! The snapshot from files, and the way from a finding back to its line.
 
-use serde_json::json;
-use spreadguard::internals::snapshot_of_file;
+use serde_json::{Value, json};
+use spreadguard::internals::Stored;
 
 use crate::{ZONELESS, project_text, sandbox};
+
+fn snapshot_of_file(file: &[u8]) -> (Value, Value) {
+    let stored = Stored::from_file(file);
+    (stored.snapshot(), stored.audit("").0)
+}
 
 #[test]
 fn holds_room_pods_budgets_and_volumes_whatever_their_order() {
@@ -11,7 +16,8 @@ fn holds_room_pods_budgets_and_volumes_whatever_their_order() {
     let (snapshot, audit) = snapshot_of_file(file.as_bytes());
     let pod = json!({
         "namespace": "default", "name": "api-abc-1", "uid": "7", "labels": {"app": "api"}, "node": "n0", "is_ready": true,
-        "is_terminating": false, "claims": ["data"], "requests": {"cpu": 1_500, "memory": 1_048_576_000},
+        "is_terminating": false, "has_started": true, "priority": 0, "preempts_below": 0,
+        "claims": ["data"], "requests": {"cpu": 1_500, "memory": 1_048_576_000},
     });
     assert_eq!(
         (&snapshot["pods"], &snapshot["room"]),
@@ -19,7 +25,7 @@ fn holds_room_pods_budgets_and_volumes_whatever_their_order() {
     );
     assert_eq!(snapshot["budgets"][0]["spec"]["minAvailable"], "50%");
     assert_eq!(
-        snapshot["volumes"]["default"]["data"]["nodeSelectorTerms"][0]["matchFields"][0]["values"],
+        snapshot["claims"]["default"]["data"]["affinity"]["nodeSelectorTerms"][0]["matchFields"][0]["values"],
         json!(["n0"])
     );
     assert_eq!(json!([audit["workloads"][0]["kind"], audit["workloads"][0]["name"]]), json!(["Deployment", "api"]));
@@ -29,13 +35,10 @@ fn holds_room_pods_budgets_and_volumes_whatever_their_order() {
 }
 
 #[test]
-fn what_is_unreadable_is_unknown_and_not_nothing() {
-    let file = project_text("tests/offline/snapshot.yaml").replace("50%", "[]").replace("500m", "half");
+fn unreadable_requests_are_unknown_and_not_nothing() {
+    let file = project_text("tests/offline/snapshot.yaml").replace("500m", "half");
     let (snapshot, _) = snapshot_of_file(file.as_bytes());
-    assert_eq!(
-        json!([snapshot["budgets"], snapshot["pods"][0]["requests"], snapshot["pods"][0]["node"]]),
-        json!([null, null, "n0"])
-    );
+    assert_eq!(json!([snapshot["pods"][0]["requests"], snapshot["pods"][0]["node"]]), json!([null, "n0"]));
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod commands;
 mod expect;
 mod forecast;
 mod stage;

@@ -4,10 +4,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
+use crate::commands::Commands;
 use crate::expect;
 use crate::forecast::Forecast;
 use crate::harness::{Cluster, Webhook, items, let_watches_catch_up, local_volume, path_of, project_file};
 use crate::workloads::{self, NAMESPACE, STORAGE, Workload};
+
+/// A drain that evicts nothing for so long is stuck.
+const STUCK: Duration = Duration::from_secs(6);
 
 struct Stage<'a> {
     scenario: &'a Value,
@@ -48,7 +52,23 @@ pub fn play(scenario: &Value) -> Result<(), String> {
     Ok(())
 }
 
+/// The scheduler may not have turned a pod down yet.
+fn retry(attempt: impl Fn() -> Result<(), String>) -> Result<(), String> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(_) if started.elapsed() < expect::GIVE_UP => let_watches_catch_up(),
+            outcome => return outcome,
+        }
+    }
+}
+
 impl Stage<'_> {
+    fn manifests(&self) -> Vec<Value> {
+        let own = self.workloads.iter().flat_map(|workload| workload.objects().into_iter().chain(workload.budget()));
+        own.chain(self.scenario["also"].as_array().cloned().unwrap_or_default()).collect()
+    }
+
     fn set_up(&self) {
         self.add_nodes(&self.scenario["nodes"]);
         self.cluster.add_classes(STORAGE);
@@ -62,11 +82,16 @@ impl Stage<'_> {
 
     fn step(&mut self, verb: &str, argument: &Value) -> Result<(), String> {
         let cluster = self.cluster;
+        let commands = Commands { cluster, policy: &self.policy };
         let node = || argument.as_str().unwrap();
         let nodes = || argument.as_array().unwrap().iter().map(|node| node.as_str().unwrap());
         let by_node = || argument.as_object().unwrap().iter();
         match verb {
             "create" => self.create(argument),
+            "create_budgets" => self.workloads.iter().filter_map(Workload::budget).for_each(|one| {
+                cluster.create(&one);
+                let_watches_catch_up();
+            }),
             "apply" => self.patch_each(argument, |workload| json!({"template": workload.template()})),
             "restart" => self.patch_each(argument, |workload| {
                 let mut template = workload.template();
@@ -81,7 +106,7 @@ impl Stage<'_> {
                 cluster.cordon(node(), true);
                 cluster.pods_on(node()).iter().for_each(|pod| cluster.remove(pod));
             }
-            "upgrade" => return nodes().try_for_each(|node| self.upgrade(node)),
+            "upgrade" => return nodes().try_for_each(|node| self.upgrade(node, expect::GIVE_UP)),
             "lose" => nodes().for_each(|node| cluster.lose(node)),
             "taint" => by_node().for_each(|(node, key)| cluster.taint(node, key.as_str().unwrap())),
             "fill" => {
@@ -101,6 +126,12 @@ impl Stage<'_> {
             }
             "expect" => return self.expect(argument),
             "expect_warnings" => return self.expect_warnings(argument),
+            "expect_preview" => return commands.preview(&self.manifests(), argument),
+            "expect_audit" => return retry(|| commands.audit(argument)),
+            "expect_drill" => return commands.drill(argument),
+            "expect_stuck" => {
+                return self.upgrade(node(), STUCK).err().map(drop).ok_or_else(|| "the drain finished".to_owned());
+            }
             other => panic!("unknown step {other}"),
         }
         Ok(())
@@ -127,13 +158,13 @@ impl Stage<'_> {
     }
 
     /// Cordons the node, empties it within the budgets, and puts it back.
-    fn upgrade(&self, node: &str) -> Result<(), String> {
+    fn upgrade(&self, node: &str, patience: Duration) -> Result<(), String> {
         self.cluster.cordon(node, true);
         let mut progressed = Instant::now();
         while let Some(pod) = self.cluster.pods_on(node).first() {
             if self.cluster.evict(pod) {
                 progressed = Instant::now();
-            } else if progressed.elapsed() > expect::GIVE_UP {
+            } else if progressed.elapsed() > patience {
                 return Err(format!("the drain of {node} is stuck at {}", pod["metadata"]["name"]));
             }
             let_watches_catch_up();

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each program that includes this uses a part of it")]
 
 pub mod generate;
+pub mod live;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -194,4 +195,11 @@ impl Admitted {
 
 pub fn annotation(object: &Value, key: &str) -> Value {
     object["metadata"]["annotations"][key].as_str().map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+}
+
+/// The most memory that a running process has had, on Linux.
+pub fn peak_mebibytes(process: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()?.div_ceil(1024))
 }

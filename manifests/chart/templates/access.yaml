@@ -12,9 +12,10 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if ne (dig "rescue" "after" "" .Values.policy) "never" }}
-  # Rescue.
+  # Rescue. Admission also lists, to learn whether a selector means another workload.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   {{- end }}
   {{- if not .Values.tls.existingSecret }}

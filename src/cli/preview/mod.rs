@@ -1,21 +1,19 @@
 //! `spreadguard preview`.
 
-mod judge;
+mod cluster;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
-use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::{Common, Status, complain, emit};
-use crate::cluster::{Cluster, survey};
+use super::{Common, Status, Verbosity, complain, emit};
 use crate::manifest::{Manifests, Remark, Source, load_policy};
 use crate::output::json;
-use crate::output::preview::{self, Drawn, Preview};
-use crate::snapshot::{Part, Topology};
+use crate::output::preview::{self, Drawn, Judge, Preview};
+use crate::workload::Kind;
 
 #[derive(Args)]
 pub struct PreviewCommand {
@@ -32,6 +30,8 @@ pub struct PreviewCommand {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
+    verbosity: Verbosity,
+    #[command(flatten)]
     common: Common,
 }
 
@@ -45,6 +45,7 @@ enum Format {
 #[derive(Serialize)]
 struct Report<'a> {
     workloads: &'a [Preview],
+    unchecked: &'a [String],
     errors: &'a [Remark],
     warnings: &'a [Remark],
 }
@@ -65,7 +66,7 @@ impl PreviewCommand {
             .or(cluster.as_ref().map(|cluster| cluster.client.default_namespace()))
             .unwrap_or("default");
         let mut manifests = Manifests::open(&self.files, namespace);
-        if manifests.workloads.is_empty() && manifests.remarks.errors.is_empty() {
+        if manifests.workloads.is_empty() && manifests.resources.is_empty() && manifests.remarks.errors.is_empty() {
             let names: Vec<_> = self.files.iter().map(|path| Source::name_of(path)).collect();
             manifests
                 .remarks
@@ -76,47 +77,43 @@ impl PreviewCommand {
             Some(path) => manifests.add_nodes(&Rc::new(Source::open(path).context("--nodes")?)),
             None => true,
         };
-        let Manifests { workloads, snapshot, mut remarks } = manifests;
-        let mut snapshot = snapshot.finish();
+        let Manifests { mut workloads, resources, snapshot, mut remarks } = manifests;
+        let input = snapshot.finish();
+        let (live, unchecked) = match &cluster {
+            Some(cluster) => cluster::read(cluster, &workloads).await.map(|(live, gaps)| (Some(live), gaps))?,
+            None => (None, Vec::new()),
+        };
+        let nodes = live.as_ref().unwrap_or(&input);
+        preview::apply_autoscalers(&mut workloads, &[&input, nodes]);
         let drawn = match self.output {
             Format::Json => Drawn::All,
             Format::Text => Drawn::WithFindings,
             Format::Patch => Drawn::None,
         };
-        let previews = match cluster {
-            Some(cluster) => {
-                snapshot.topology = live_nodes(&cluster).await?;
-                judge::with_cluster(cluster, &workloads, &snapshot, &settings, drawn, &mut remarks).await
-            }
-            None if has_all_nodes => judge::offline(&workloads, &snapshot, &settings, drawn),
+        let judge = Judge::new(&workloads, &input, live.as_ref(), &nodes.topology, &settings, drawn);
+        let mut previews = match cluster {
+            Some(cluster) => cluster::judge_all(cluster, &workloads, &input, &judge, &mut remarks).await,
+            None if has_all_nodes => judge.all_offline(),
             None => Vec::new(),
         };
+        previews.extend(resources.iter().filter(|_| has_all_nodes).map(|resource| judge.resource(resource)));
 
         let (errors, warnings) = (&remarks.errors.list, &remarks.warnings.list);
         emit(&match self.output {
-            Format::Json => json(&Report { workloads: &previews, errors, warnings }, true),
+            Format::Json => json(&Report { workloads: &previews, unchecked: &unchecked, errors, warnings }, true),
             Format::Patch => patches(&previews),
             Format::Text if previews.is_empty() => String::new(),
-            Format::Text => preview::render(&previews, snapshot.topology.len()),
+            Format::Text => preview::render(&previews, nodes.topology.len(), &unchecked, self.verbosity.shown()),
         })?;
         warnings.iter().for_each(|remark| complain("warning", &remark.to_string()));
         errors.iter().for_each(|remark| complain("error", &remark.to_string()));
-        Ok(Status::of(!errors.is_empty(), previews.iter().any(|one| !one.entry.findings.is_empty())))
+        Ok(Status::of(!errors.is_empty(), previews.iter().any(|one| one.entry.faults().next().is_some())))
     }
 }
 
-async fn live_nodes(cluster: &Cluster) -> Result<Topology> {
-    let (snapshot, errors) = survey(cluster, |part| part == Part::Node, None, &ProgressBar::hidden()).await?;
-    // One missing node can change every diagnosis.
-    if let Some(error) = errors.first() {
-        bail!("{error}");
-    }
-    ensure!(!snapshot.topology.is_empty(), "the cluster has no node, so nothing was checked");
-    Ok(snapshot.topology)
-}
-
-/// One patch a line, so that standard output holds nothing else.
+/// One patch a line, so that standard output holds nothing else. A custom resource has none.
 fn patches(previews: &[Preview]) -> String {
+    let previews: Vec<&Preview> = previews.iter().filter(|preview| preview.kind != Kind::Resource).collect();
     for (index, preview) in previews.iter().enumerate() {
         let about = format!("line {} is for {}", index + 1, preview.entry.title());
         match preview.placeholder_note() {

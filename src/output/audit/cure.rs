@@ -3,9 +3,12 @@
 use serde::Serialize;
 
 use crate::cluster::Access;
+use crate::forecast::Outlook;
 use crate::names::MODE_LABEL;
 use crate::output::Entry;
 use crate::policy::risk::Risk;
+use crate::snapshot::Snapshot;
+use crate::workload::Mode;
 
 const MOST_DELETIONS: usize = 10;
 
@@ -21,15 +24,15 @@ pub struct Cure {
 
 pub struct Situation<'a> {
     pub entry: &'a Entry,
-    pub risks: &'a [Risk],
-    /// Whether admission would change a new pod, or the DaemonSet.
-    pub needs_admission: bool,
-    pub is_enforced: bool,
-    pub restart: Restart<'a>,
+    pub snapshot: &'a Snapshot,
+    /// The stacking that is to end.
+    pub risk: Option<&'a Risk>,
+    pub replacing: Replacing<'a>,
+    pub outlook: Outlook,
 }
 
 /// How a workload gets new pods.
-pub enum Restart<'a> {
+pub enum Replacing<'a> {
     /// With the Pending pods that the rollout would wait for instead of replacing.
     Rollout(Vec<&'a str>),
     /// Its owner replaces these pods if they are removed.
@@ -39,59 +42,77 @@ pub enum Restart<'a> {
 
 impl Situation<'_> {
     pub fn cure(&self, access: &Access) -> Cure {
-        let Entry { kind, namespace, name, .. } = self.entry;
-        let risk = self.risks.iter().find(|risk| risk.is_avoidable);
-        let without_commands = |caveat: String| Cure { commands: Vec::new(), caveat: Some(caveat) };
-        if let Some(risk) = risk.filter(|risk| risk.is_pinned_by_volumes) {
-            let place = format!("{} {}", risk.with.word(), risk.domain);
-            return without_commands(format!(
-                "a restart cannot part them: their volumes pin them to {place}; move one member's data at a time"
-            ));
-        }
-        if !self.needs_admission && risk.is_none() {
+        let needs_admission = !self.entry.patch.is_empty();
+        if !needs_admission && self.risk.is_none() {
             return Cure::default();
         }
-        if self.needs_admission && namespace == "kube-system" {
-            return without_commands(
-                "the webhook never acts in kube-system; make the change in the manifest".to_owned(),
-            );
+        if let Some(why) = self.why_none_would_work(needs_admission) {
+            return Cure { commands: Vec::new(), caveat: Some(why) };
         }
+        let (mut commands, mut caveats) = (Vec::new(), Vec::new());
+        if needs_admission {
+            self.opt_in(access, &mut commands, &mut caveats);
+        }
+        self.replace(access, &mut commands, &mut caveats);
+        if let Outlook::Doubtful(why) = &self.outlook {
+            caveats.push(why.clone());
+        }
+        Cure { commands, caveat: (!caveats.is_empty()).then(|| caveats.join("; ")) }
+    }
 
-        let mut cure = Cure::default();
-        if self.needs_admission && !self.is_enforced {
-            cure.commands.push(kubectl(
-                access,
-                &["label", "namespace", namespace, &format!("{MODE_LABEL}=enforce"), "--overwrite"],
-            ));
-        }
-        let doomed = match &self.restart {
-            Restart::Rollout(stuck) => {
-                let target = format!("{}/{name}", kind.to_lowercase());
-                cure.commands.push(kubectl(access, &["-n", namespace, "rollout", "restart", &target]));
-                if self.entry.findings.iter().any(|item| item.rule == "rollout-deadlock") {
-                    cure.caveat = Some("mend the rollout-deadlock first, or the restart will not start".to_owned());
-                }
-                stuck.as_slice()
+    fn why_none_would_work(&self, needs_admission: bool) -> Option<String> {
+        let namespace = &self.entry.namespace;
+        match (self.risk.filter(|risk| risk.is_pinned_by_volumes), &self.outlook, &self.replacing) {
+            (Some(risk), ..) => Some(format!(
+                "a restart cannot part them: their volumes pin them to {} {}; move one member's data at a time",
+                risk.unit(),
+                risk.domain
+            )),
+            _ if needs_admission && self.snapshot.excludes(namespace) => {
+                Some(format!("the webhook is not called for {namespace}; make the change in the manifest"))
             }
-            Restart::Delete(pods) => {
-                let rest = if pods.len() > MOST_DELETIONS { "; then do the same for the others" } else { "" };
-                cure.caveat = Some(format!("delete one pod at a time, and wait until its replacement is ready{rest}"));
+            (_, Outlook::Futile(why), _) => Some(why.clone()),
+            (.., Replacing::Unknown) => {
+                Some("nothing is known to replace these pods; create them again by whatever made them".to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    /// The label is for every workload in the namespace, so it is tried out first.
+    fn opt_in(&self, access: &Access, commands: &mut Vec<String>, caveats: &mut Vec<String>) {
+        let namespace = &self.entry.namespace;
+        let modes: &[&str] = match self.snapshot.namespaces.get(namespace).and_then(|known| known.mode.as_ref()) {
+            Some(Mode::Enforce) => return,
+            Some(_) => &["enforce"],
+            None => &["preview", "enforce"],
+        };
+        let label =
+            |mode| kubectl(access, &["label", "namespace", namespace, &format!("{MODE_LABEL}={mode}"), "--overwrite"]);
+        commands.extend(modes.iter().map(label));
+        caveats.push(format!("stay in preview until the Events in {namespace} hold no surprise"));
+    }
+
+    fn replace(&self, access: &Access, commands: &mut Vec<String>, caveats: &mut Vec<String>) {
+        let Entry { kind, namespace, name, .. } = self.entry;
+        let doomed: &[&str] = match &self.replacing {
+            Replacing::Rollout(stuck) => {
+                let target = format!("{}/{name}", kind.to_lowercase());
+                commands.push(kubectl(access, &["-n", namespace, "rollout", "restart", &target]));
+                if self.entry.findings.iter().any(|item| item.rule == "rollout-deadlock") {
+                    caveats.push("mend the rollout-deadlock first, or the restart will not start".to_owned());
+                }
+                stuck
+            }
+            Replacing::Delete(pods) => {
+                let rest = if pods.len() > MOST_DELETIONS { ", and then do the same for the others" } else { "" };
+                caveats.push(format!("delete one pod at a time, and wait until its replacement is ready{rest}"));
                 pods
             }
-            Restart::Unknown => {
-                cure.caveat =
-                    Some("nothing is known to replace these pods; create them again by whatever made them".to_owned());
-                &[]
-            }
+            Replacing::Unknown => &[],
         };
-        let deletions =
-            doomed.iter().take(MOST_DELETIONS).map(|pod| kubectl(access, &["-n", namespace, "delete", "pod", pod]));
-        cure.commands.extend(deletions);
-        if let Some(risk) = risk.filter(|risk| !self.needs_admission && !risk.is_against_its_rules) {
-            cure.caveat
-                .get_or_insert(format!("to be sure that they part, first add a spread constraint on {}", risk.key));
-        }
-        cure
+        let deletions = doomed.iter().take(MOST_DELETIONS);
+        commands.extend(deletions.map(|pod| kubectl(access, &["-n", namespace, "delete", "pod", pod])));
     }
 }
 

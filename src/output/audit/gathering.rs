@@ -5,7 +5,8 @@ use std::collections::hash_map::Entry as Slot;
 
 use crate::output::{Entry, Item};
 use crate::patch;
-use crate::policy::{Assessment, Finding, Outcome};
+use crate::policy::{Assessment, Earlier, Finding, Outcome};
+use crate::snapshot::Identity;
 use crate::workload::Workload;
 
 pub struct Gathering {
@@ -15,21 +16,21 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
-        let entry =
-            Entry { kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned(), ..Entry::default() };
-        Self { entry, positions: HashMap::new() }
+    pub fn new(name: &Identity) -> Self {
+        Self { entry: Entry::of(name.clone()), positions: HashMap::new() }
     }
 
     /// A fault has its remedy only if every pod with the fault has.
     pub fn add(&mut self, pod: &Workload, assessment: &Assessment) {
         let (entry, mut is_fix_outstanding) = (&mut self.entry, false);
         for finding in &assessment.plan.findings {
-            let item = match assessment.fix_in_place(finding) {
-                Some(fix) => {
-                    Item::new(Finding { fault: finding.fault.clone(), outcome: Outcome::InPlace(fix.to_owned()) }, true)
+            let saying = |outcome: Outcome| Finding { fault: finding.fault.clone(), outcome };
+            let item = match (assessment.earlier_fix(finding), &finding.outcome) {
+                (Some(Earlier::InPlace(fix)), _) => Item::new(saying(Outcome::InPlace(fix.to_owned())), true),
+                (Some(Earlier::Lapsed(why)), Outcome::Fixed(fix)) => {
+                    Item::new(saying(Outcome::Fixed(format!("{fix} ({why})"))), false)
                 }
-                None => Item::new(finding.clone(), matches!(finding.outcome, Outcome::Covered(_))),
+                (_, outcome) => Item::new(finding.clone(), matches!(outcome, Outcome::Covered(_))),
             };
             is_fix_outstanding |= !item.fixed && finding.is_fixed();
             let (rule, problem, evidence) = finding.fault.wording();
@@ -47,5 +48,6 @@ impl Gathering {
         }
         entry.left_alone = assessment.plan.left_alone;
         entry.notes.clone_from(&assessment.plan.notes);
+        entry.unchecked.clone_from(&assessment.plan.unchecked);
     }
 }

@@ -1,77 +1,125 @@
 //! An audit as text.
 
-use comfy_table::{Table, presets};
+use super::node_groups::Explanation;
+use super::{Audit, Audited, State};
+use crate::output::{BAD, DIM, Drawing, GOOD, PLAIN, Page, STRONG, Shown, footer};
+use crate::policy::risk::Risk;
+use crate::snapshot::Absence;
+use crate::text::{count, listing};
 
-use super::{Audit, Audited};
-use crate::output::{DIM, Drawing, PLAIN, Page, STRONG};
-use crate::text::{count, printable};
+const STATES: [(State, &str); 6] = [
+    (State::Down, "down"),
+    (State::Degraded, "degraded"),
+    (State::AtRisk, "at risk"),
+    (State::Remedied, "remedied"),
+    (State::Healthy, "healthy"),
+    (State::NotJudged, "not judged"),
+];
 
-pub fn render(audit: &Audit) -> String {
+pub fn render(audit: &Audit, shown: Shown) -> String {
     let mut page = Page::default();
-    if !audit.topology.is_empty() {
-        let mut table = Table::new();
-        table.load_style(presets::NOTHING).set_header(["TOPOLOGY KEY", "NODES", "DOMAINS", "STATE"]);
-        for row in &audit.topology {
-            let state = format!("{:?}", row.state).to_lowercase();
-            table.add_row([
-                printable(&row.key).into_owned(),
-                format!("{} of {}", row.nodes, audit.nodes),
-                row.domains.to_string(),
-                state,
-            ]);
-        }
-        table.lines().for_each(|line| page.line(0, PLAIN, line.trim_start()));
-    }
-    let is_notable =
-        |one: &&Audited| !(one.entry.findings.is_empty() && one.entry.notes.is_empty() && one.risks.is_empty());
-    for workload in audit.workloads.iter().filter(is_notable) {
+    nodes(&mut page, audit);
+    // With no word on why a workload is fine, what it would lose is worth knowing.
+    let needs_action = |one: &Audited| {
+        one.state <= State::AtRisk
+            || !one.entry.notes.is_empty()
+            || (one.state == State::NotJudged && !one.risks.is_empty())
+    };
+    let (listed, hidden): (Vec<&Audited>, Vec<&Audited>) =
+        audit.workloads.iter().partition(|one| shown == Shown::All || needs_action(one));
+    for workload in listed {
         page.gap();
-        details(&mut page, workload);
+        details(&mut page, workload, shown);
     }
-    page.gap();
 
-    let open = audit.workloads.iter().filter(|one| one.needs_attention()).count();
-    let remedied =
-        audit.workloads.iter().filter(|one| !one.needs_attention() && !one.entry.findings.is_empty()).count();
-    let unjudged =
-        audit.workloads.iter().filter(|one| one.entry.findings.is_empty() && one.entry.left_alone.is_some()).count();
-    let (workloads, nodes) = (count(audit.workloads.len(), "workload"), count(audit.nodes, "node"));
-    page.line(
-        0,
-        STRONG,
-        format!("{workloads} on {nodes}: {open} with findings, {remedied} remedied, {unjudged} not judged"),
-    );
+    let sorts = STATES.map(|(state, word)| (audit.workloads.iter().filter(|one| one.state == state).count(), word));
+    let lead = format!("{} on {}", count(audit.workloads.len(), "workload"), count(audit.nodes, "node"));
+    footer::counts(&mut page, &lead, &sorts);
+    footer::hidden(&mut page, hidden.len());
     if !audit.errors.is_empty() {
         page.line(0, STRONG, "This audit is incomplete: not everything could be read.");
     }
+    footer::unchecked(&mut page, &audit.unchecked, audit.workloads.iter().map(|one| &one.entry), shown);
     if audit.workloads.iter().any(|one| !one.entry.patch.is_empty()) {
-        page.line(0, DIM, "A fix is made by the webhook as pods are created, so install it before running a cure.");
+        match audit.has_the_webhook {
+            Some(true) => {}
+            Some(false) => {
+                page.line(0, STRONG, "The webhook is not installed. A cure that needs a fix works only once it is.");
+            }
+            None => page.line(
+                0,
+                DIM,
+                "A fix is made by the webhook as pods are created, so install it before running a cure.",
+            ),
+        }
     }
     page.0
 }
 
-fn details(page: &mut Page, workload: &Audited) {
-    workload.entry.render(page);
+fn nodes(page: &mut Page, audit: &Audit) {
+    if !audit.topology.is_empty() {
+        let rows = audit.topology.iter().map(|row| {
+            let state = format!("{:?}", row.state).to_lowercase();
+            [row.key.clone(), format!("{} of {}", row.nodes, audit.nodes), row.domains.to_string(), state]
+        });
+        page.table(["TOPOLOGY KEY", "NODES", "DOMAINS", "STATE"], rows);
+    }
+    for absence in [Absence::Down, Absence::Cordoned] {
+        let names: Vec<&String> =
+            audit.nodes_away.iter().filter(|node| node.away == absence).map(|node| &node.name).collect();
+        if !names.is_empty() {
+            page.line(
+                0,
+                BAD,
+                format!("{} {}: {}", count(names.len(), "node"), absence.word(), listing(&names, names.len())),
+            );
+        }
+    }
+}
+
+fn details(page: &mut Page, workload: &Audited, shown: Shown) {
+    let word = STATES.iter().find(|(state, _)| *state == workload.state).map_or("", |(_, word)| word);
+    workload.entry.render(page, shown, word);
+    if workload.state == State::Down {
+        page.line(1, BAD, "none of its pods is ready");
+    }
     if let Some(tally) = &workload.placement {
         page.line(1, PLAIN, format!("now   {}", Drawing::fitting([tally]).line(tally)));
     }
     let is_reported = |text: &str| workload.entry.findings.iter().any(|item| item.finding.fault.problem == text);
-    for risk in workload.risks.iter().filter(|risk| !is_reported(&risk.to_string())) {
-        let no_better = format!(
-            "; no placement on {} avoids that",
-            count(risk.usable_domains, &format!("usable {}", risk.with.word()))
-        );
+    // The loss of a zone is no news if that of one node costs as much.
+    let is_implied =
+        |risk: &Risk| workload.risks.first().is_some_and(|first| first.with < risk.with && first.loses == risk.loses);
+    for risk in workload.risks.iter().filter(|risk| !is_reported(&risk.to_string()) && !is_implied(risk)) {
+        let domains = count(risk.usable_domains, &format!("usable {}", risk.unit()));
+        let is_at_its_best = !risk.is_avoidable && risk.usable_domains > 0 && workload.state > State::Degraded;
         page.line(
             1,
             PLAIN,
-            format!("{risk}{}", if risk.is_avoidable || risk.usable_domains == 0 { "" } else { &no_better }),
+            if is_at_its_best { format!("{risk}; no placement on {domains} avoids that") } else { risk.to_string() },
         );
     }
-    if let Some(caveat) = &workload.cure.caveat {
-        page.line(1, PLAIN, caveat);
+    match (&workload.cure.commands[..], &workload.cure.caveat) {
+        ([], None) => {}
+        ([], Some(why)) => page.line(1, PLAIN, format!("no cure: {why}")),
+        (commands, caveat) => {
+            page.line(1, PLAIN, caveat.as_ref().map_or("cure:".to_owned(), |caveat| format!("cure ({caveat}):")));
+            commands.iter().for_each(|command| page.line(2, STRONG, command));
+        }
     }
-    if !workload.cure.commands.is_empty() {
-        page.line(1, PLAIN, "cure:");
-        workload.cure.commands.iter().for_each(|command| page.line(2, STRONG, command));
+    workload.explanation.iter().for_each(|explanation| node_groups(page, explanation));
+}
+
+fn node_groups(page: &mut Page, explanation: &Explanation) {
+    page.gap();
+    page.line(1, STRONG, format!("The nodes, for {}:", explanation.subject));
+    for group in &explanation.node_groups {
+        let names = listing(&group.nodes, group.nodes.len());
+        if group.reasons.is_empty() {
+            page.line(2, GOOD, format!("{names}: open"));
+        } else {
+            page.line(2, PLAIN, format!("{names}: closed"));
+            group.reasons.iter().for_each(|reason| page.line(3, PLAIN, reason));
+        }
     }
 }

@@ -1,81 +1,88 @@
 //! Previews as text.
 
 use super::{BeforeAndAfter, Preview};
-use crate::output::{DIM, Drawing, PLAIN, Page, STRONG, placement_diff};
+use crate::forecast::WorstCase;
+use crate::output::{DIM, Drawing, PLAIN, Page, Shown, footer, placement_diff};
 use crate::text::count;
-use crate::workload::PLACEHOLDER;
+use crate::workload::{Kind, PLACEHOLDER};
 
-pub fn render(previews: &[Preview], nodes: usize) -> String {
+/// `unchecked` is about the run as a whole.
+pub fn render(previews: &[Preview], nodes: usize, unchecked: &[String], shown: Shown) -> String {
     let mut page = Page::default();
-    let (faulty, quiet): (Vec<&Preview>, Vec<&Preview>) =
-        previews.iter().partition(|one| !one.entry.findings.is_empty());
+    let (mut faulty, quiet): (Vec<&Preview>, Vec<&Preview>) =
+        previews.iter().partition(|one| one.entry.faults().next().is_some());
+    faulty.sort_by_key(|one| one.entry.faults().map(|item| item.severity).min());
     for preview in &faulty {
-        details(&mut page, preview);
+        details(&mut page, preview, shown);
         page.gap();
     }
-    quiet.iter().for_each(|preview| preview.entry.render(&mut page));
-    page.gap();
+    let (listed, hidden): (Vec<&Preview>, Vec<&Preview>) =
+        quiet.iter().partition(|one| shown == Shown::All || !one.entry.notes.is_empty());
+    listed.iter().for_each(|preview| preview.entry.render(&mut page, shown, "no finding"));
 
     let patched = faulty.iter().filter(|preview| preview.specs.is_some()).count();
-    let left_alone = quiet.iter().filter(|preview| preview.entry.left_alone.is_some()).count();
-    let unjudged = if left_alone > 0 { format!(", {left_alone} not judged") } else { String::new() };
-    let (workloads, nodes) = (count(previews.len(), "workload"), count(nodes, "node"));
-    page.line(
-        0,
-        STRONG,
-        format!("{workloads} on {nodes}: {} with findings, {patched} would be patched{unjudged}", faulty.len()),
-    );
-    if faulty.iter().any(|preview| preview.worst_case.is_some() && preview.entry.kind != "DaemonSet") {
-        page.line(
-            0,
-            DIM,
-            "A worst case is a bound that follows from the hard rules, not a forecast of the scheduler's scores.",
-        );
-        page.line(
-            0,
-            DIM,
-            "It takes every usable node to be up and to have room, and leaves out volumes and other pods.",
-        );
-    }
+    let unjudged = quiet.iter().filter(|preview| preview.entry.left_alone.is_some()).count();
+    let sorts = [
+        (patched, "would be patched"),
+        (faulty.len() - patched, "to mend by hand"),
+        (quiet.len() - unjudged, "fine"),
+        (unjudged, "not judged"),
+    ];
+    footer::counts(&mut page, &format!("{} on {}", count(previews.len(), "workload"), count(nodes, "node")), &sorts);
+    footer::hidden(&mut page, hidden.len());
+    footer::unchecked(&mut page, unchecked, previews.iter().map(|one| &one.entry), shown);
+    disclaimers(&mut page, &faulty);
     page.0
 }
 
-fn details(page: &mut Page, preview: &Preview) {
-    preview.entry.render(page);
-    if let Some(BeforeAndAfter { before, after }) = &preview.worst_case {
-        let drawing = Drawing::fitting([&before.tally, &after.tally]);
-        let what = if preview.entry.kind == "DaemonSet" { "daemons" } else { "worst case" };
-        let rows =
-            if preview.specs.is_some() { vec![(" before", before), (" after ", after)] } else { vec![("", before)] };
-        for (when, case) in rows {
-            page.line(1, PLAIN, format!("{what}{when}   {}", drawing.line(&case.tally)));
-        }
-        if !(before.is_bound && after.is_bound) {
-            page.line(
-                1,
-                DIM,
-                "its rules allow too many orders of placement to try: this is the worst that was found, and no bound",
-            );
-        }
-    } else if preview.entry.left_alone.is_none() {
-        page.line(1, DIM, "it has too many replicas or domains for its worst case to be worked out");
-    }
-    if preview.adds_only_soft_rules {
-        page.line(
-            1,
-            DIM,
-            "only soft rules are added: the scheduler will favour parting the replicas, but nothing makes it",
-        );
+fn details(page: &mut Page, preview: &Preview, shown: Shown) {
+    preview.entry.render(page, shown, "no finding");
+    let rows = preview.rows();
+    let drawing = Drawing::fitting(rows.iter().map(|(_, case)| &case.tally));
+    let what = if preview.kind == Kind::DaemonSet { "daemons" } else { "worst case" };
+    for (when, case) in rows {
+        let remark = if case.is_bound { "" } else { " (the worst found)" };
+        page.line(1, PLAIN, format!("{what}{when}   {}{remark}", drawing.line(&case.tally)));
     }
     if let Some(BeforeAndAfter { before, after }) = &preview.specs {
-        placement_diff(page, before, after);
-    }
-    if let Some(note) = preview.placeholder_note() {
-        page.line(1, DIM, note);
+        placement_diff(page, preview.kind.pod_spec_path(), before, after);
     }
 }
 
+/// Each is given once, and only if it applies.
+fn disclaimers(page: &mut Page, faulty: &[&Preview]) {
+    let any = |holds: &dyn Fn(&Preview) -> bool| faulty.iter().any(|preview| holds(preview));
+    let placeholder = format!("{PLACEHOLDER} stands for a label that each pod gets as it is created. Do not copy it.");
+    let all = [
+        (
+            any(&|one| one.adds_only_soft_rules),
+            "A soft rule only asks: the scheduler favours parting the replicas, and may still stack them.",
+        ),
+        (any(&|one| !one.known_at_admission.is_empty()), &placeholder),
+        (
+            any(&|one| one.kind != Kind::DaemonSet && !one.rows().is_empty()),
+            "A worst case follows from the hard rules, with every node up and with room, and no volume or other pod.",
+        ),
+        (
+            any(&|one| one.rows().iter().any(|(_, case)| !case.is_bound)),
+            "\"The worst found\" is no bound: there were too many orders of placement to try.",
+        ),
+    ];
+    all.into_iter().filter(|(applies, _)| *applies).for_each(|(_, text)| page.line(0, DIM, text));
+}
+
 impl Preview {
+    /// The worst cases that say something: two that differ, or one that leaves pods Pending.
+    fn rows(&self) -> Vec<(&'static str, &WorstCase)> {
+        match &self.worst_case {
+            Some(BeforeAndAfter { before, after }) if before.tally != after.tally => {
+                vec![(" before", before), (" after ", after)]
+            }
+            Some(BeforeAndAfter { after, .. }) if after.tally.pending > 0 => vec![("", after)],
+            _ => Vec::new(),
+        }
+    }
+
     pub fn placeholder_note(&self) -> Option<String> {
         let labels = self.known_at_admission.join(" and ");
         (!labels.is_empty())

@@ -1,33 +1,42 @@
-//! Required affinity on a key that no node has, which keeps every pod Pending.
+//! Required affinity that admits no node, or that rules none out.
 
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::keys::{self, Level};
 use crate::snapshot::{KeyState, Nodes, Topology};
 use crate::text::within_edits;
-use crate::workload::{Field, NodeTerm};
+use crate::workload::{Field, NodeTerm, Requirement};
 
 pub static RULE: Rule = Rule {
     name: "dead-affinity",
     default: Action::Warn,
-    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Unplaceable],
+    severity: Severity::Error,
+    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Resources, Subject::Unplaceable],
     stage: Stage::Nodes,
     documentation: DOCUMENTATION,
     check,
 };
 
 const DOCUMENTATION: &str = "
-Required affinity on a key that no node has.
+Required affinity that admits no node, or rules none out.
 
-No node can pass, so the pods stay Pending. The rule finds required pod affinity on a key that no usable node has,
-required node affinity in which every alternative needs an absent key, and a nodeSelector key that nodes have only
+On a key that no node has, the pods stay Pending. The rule finds required pod affinity on a key that no usable node
+has, required node affinity in which every alternative needs an absent key, and a nodeSelector key that nodes have only
 under another spelling.
+
+It also finds two rules that do nothing:
+
+- an exclusion by a retired label, such as node-role.kubernetes.io/master, where nodes that the pod could use have the
+  newer name;
+- required pod affinity on a key of the site's own that has one value on all nodes.
 
 There is no fix, since an autoscaler may yet bring such nodes. The warning names the spelling that nodes do have.
 ";
 
 #[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    report_retired_exclusion(case, nodes, plan);
+    report_uniform_affinity(case, nodes, plan);
     let (placement, topology) = (&case.workload.placement, case.topology);
     let mut report = |field: Field, rule: &str, key: &str, evidence: String, among: &Nodes| {
         let fault = RULE.fault(field, format!("{rule} admits no node"), evidence);
@@ -72,6 +81,42 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     Ok(())
 }
 
+fn report_retired_exclusion(case: Case, nodes: &Nodes, plan: &mut Plan) {
+    let (topology, written) = (case.topology, plan.placement.node_terms().unwrap_or_default());
+    let newer = |one: &Requirement| {
+        let is_retired = !one.operator.is_positive() && !topology.has_key(&one.key);
+        is_retired.then(|| keys::newer_name(&one.key)).flatten().filter(|name| nodes.any_has(name))
+    };
+    let mut requirements = written.iter().flat_map(|term| &term.match_expressions);
+    let Some((old, new)) = requirements.find_map(|one| Some((one, newer(one)?))) else { return };
+    let mut renamed = written.to_vec();
+    for requirement in renamed.iter_mut().flat_map(|term| &mut term.match_expressions) {
+        if let Some(name) = newer(requirement) {
+            name.clone_into(&mut requirement.key);
+        }
+    }
+    let let_in = nodes.clone().without(&nodes.matching_any(&renamed));
+    if !let_in.is_empty() {
+        let evidence = format!("no node has that label; it lets in {}, labelled {new}", let_in.names());
+        let fault = RULE.fault(Field::NodeTerms, format!("the exclusion {} excludes nothing", old.clause()), evidence);
+        plan.advise(fault, format!("exclude by {new} too"));
+    }
+}
+
+/// One zone or one region is how a cluster happens to be, and the rule is there for when it grows.
+fn report_uniform_affinity(case: Case, nodes: &Nodes, plan: &mut Plan) {
+    let placement = &case.workload.placement;
+    for term in placement.affinity.near.required.iter().filter(|term| Level::of(&term.topology_key).is_none()) {
+        let (coverage, everywhere) =
+            (nodes.coverage(&term.topology_key), case.topology.all().coverage(&term.topology_key));
+        if coverage.state() == KeyState::Uniform && coverage.nodes > 1 && everywhere.domains == 1 {
+            let fault =
+                RULE.fault(placement.field_of_term(term), "required pod affinity keeps nothing together", coverage);
+            plan.advise(fault.milder_if(true), "use a key that tells nodes apart, such as kubernetes.io/hostname");
+        }
+    }
+}
+
 fn absent_key<'a>(topology: &Topology, term: &'a NodeTerm) -> Option<&'a str> {
     let absent = term.match_expressions.iter().find(|one| one.operator.is_positive() && !topology.has_key(&one.key));
     absent.map(|requirement| requirement.key.as_str())
@@ -84,9 +129,7 @@ fn other_spelling<'a>(topology: &'a Topology, among: &Nodes, key: &str) -> Optio
         let subject = keys::subject(key);
         let slips = if key.len() < 8 { 1 } else { 2 };
         let is_alike = |known: &&str| {
-            let is_renamed_role =
-                key == "node-role.kubernetes.io/master" && *known == "node-role.kubernetes.io/control-plane";
-            is_renamed_role || keys::subject(known) == subject || within_edits(known, key, slips)
+            keys::newer_name(key) == Some(known) || keys::subject(known) == subject || within_edits(known, key, slips)
         };
         topology
             .keys()

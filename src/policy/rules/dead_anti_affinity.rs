@@ -1,9 +1,10 @@
 //! Anti-affinity on a key that nodes lack. Such a node passes for any number of replicas.
 
 use crate::policy::edit::Fix;
+use crate::policy::harmless::{self, Idle};
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Edit, Finding, Need, Outcome, Plan, Rule};
+use crate::policy::{Action, Case, Edit, Finding, Need, Outcome, Plan, Rule, Severity};
 use crate::snapshot::keys::{HOSTNAME, Level};
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{Demand, PodTerm, Workload};
@@ -11,7 +12,8 @@ use crate::workload::{Demand, PodTerm, Workload};
 pub static RULE: Rule = Rule {
     name: "dead-anti-affinity",
     default: Action::Fix,
-    looks_at: &[Subject::Pods],
+    severity: Severity::Error,
+    looks_at: &[Subject::Pods, Subject::Resources],
     stage: Stage::Additions,
     documentation: DOCUMENTATION,
     check,
@@ -31,8 +33,9 @@ The rule finds terms on a missing or partial key, and preferred terms on a unifo
 Fix: the term stays, and a remedy is added on a key that works. A required term gets a hard spread constraint where
 rescue can take that back, and otherwise a soft one, with the reason. A preference stays a preference.
 
-Nothing is added with one usable node, or where another of the pod's own rules already does the job. Once the nodes
-have the label, new pods are left as written.
+Nothing is added with one usable node. The finding is only `info` where a working hard rule of the pod's already does
+the job, or where the term can select only the workload's one replica. Once the nodes have the label, new pods are left
+as written.
 
 Karpenter can open another zone, so on its nodes a uniform zone is no fault. It also takes a soft rule as hard, so a
 preference is not moved to hostname there, where it would buy a node for each replica.
@@ -56,6 +59,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             coverage,
         );
         let is_required = demand == Demand::Required;
+        let fault = fault.milder_if(!is_required);
         let stand_in = if is_required {
             Some(case.stand_in(coverage.key, nodes))
         } else {
@@ -63,16 +67,18 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         };
         let key = stand_in.unwrap_or(HOSTNAME);
 
-        if coverage.nodes == 1 {
-            if is_required {
-                plan.advise(fault, "add nodes; with one usable node, replicas cannot part");
-            }
-        } else if let Some(own) = covering_term(case.workload, &working, term, demand, key) {
+        if coverage.nodes == 1 && !is_required {
+            continue;
+        }
+        if let Some(own) = covering_term(case.workload, &working, term, demand, key).filter(|_| coverage.nodes > 1) {
             // Naming both spellings of a key, or backing up a preference, is how portable charts are written.
             if is_required && Level::of(&own.topology_key) != Level::of(&term.topology_key) {
-                let outcome = Outcome::Covered(format!("its own anti-affinity on {} holds", own.topology_key));
-                plan.push(Finding { fault, outcome });
+                plan.excuse(fault, format!("its own anti-affinity on {} holds", own.topology_key));
             }
+        } else if let Some(why) = excuse(case, nodes, term, is_required)? {
+            plan.excuse(fault, why);
+        } else if coverage.nodes == 1 {
+            plan.advise(fault, "add nodes; with one usable node, replicas cannot part");
         } else if stand_in.is_none() {
             plan.advise(
                 fault,
@@ -83,14 +89,24 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             fix.edits.retain(|edit| !(matches!(edit, Edit::AddRequiredAntiAffinity(_)) && plan.edits.contains(edit)));
             if !fix.edits.is_empty() {
                 plan.repair(case, fault, fix);
-            } else if plan.edits.iter().any(|edit| edit.adds_a_rule_on(key)) {
+            } else if plan.edits.iter().any(|edit| edit.added_key() == Some(key)) {
                 plan.repair(case, fault, Fix::new(format!("the remedy on {key} serves this term too"), []));
             } else if is_required {
-                plan.push(Finding { fault, outcome: Outcome::Covered(format!("its own spread over {key} holds")) });
+                let outcome = Outcome::Covered(format!("it has a spread over {key} of its own"));
+                plan.push(Finding { fault: fault.milder_if(true), outcome });
             }
         }
     }
     Ok(())
+}
+
+fn excuse(case: Case, nodes: &Nodes, term: &PodTerm, is_required: bool) -> Result<Option<String>, Need> {
+    match term.selector(&case.workload.labels).filter(|_| term.is_confined_to(&case.workload.namespace)) {
+        Some(selector) => {
+            harmless::excuse(case, nodes, &Idle { key: &term.topology_key, selector: &selector, is_required })
+        }
+        None => Ok(None),
+    }
 }
 
 /// A working term of the author's that is at least as strong as a remedy on `key` would be.

@@ -4,13 +4,14 @@ use super::dead_spread;
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
-use crate::workload::{Clause, Constraint, PodTerm, REVISION_LABELS, Workload};
+use crate::workload::{Clause, Constraint, Demand, Kind, PLACEHOLDER, PodTerm, REVISION_LABELS, Workload};
 
 pub static RULE: Rule = Rule {
     name: "dead-selector",
     default: Action::Fix,
+    severity: Severity::Error,
     looks_at: &[Subject::Pods],
     stage: Stage::Selectors,
     documentation: DOCUMENTATION,
@@ -30,7 +31,10 @@ select its own pod; and an anti-affinity term that nearly does, where some posit
 Fix: a constraint with no selector becomes a remedy on its owner's selector. In the other cases the rule warns, and
 where the dead rule was all that kept the replicas apart, no-spread steps in.
 
-A near miss can be deliberate, as when replicas avoid their primary. Say so with spreadguard.io/skip: dead-selector.
+A near miss that selects another workload, in the input or the cluster, is taken as meant. So is that of a Job's pod,
+which is about the pods that the Job works for. Otherwise say so with spreadguard.io/skip: dead-selector.
+
+A selector that holds `known-at-admission` was copied from a preview, and matches no pod.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
@@ -42,30 +46,25 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         };
         if let Some(missed) = selector.clauses().find(|clause| !clause.matches(&workload.labels)) {
             let problem = format!("the spread constraint on {} does not count its own pods", constraint.topology_key);
-            plan.advise(
-                RULE.fault(workload.placement.field_of_constraint(constraint), problem, mismatch(workload, missed)),
-                "correct the labelSelector",
-            );
+            let fault =
+                RULE.fault(workload.placement.field_of_constraint(constraint), problem, mismatch(workload, missed));
+            plan.advise(fault.milder_if(!constraint.is_hard()), cure(missed, "correct the labelSelector"));
         }
     }
     let affinity = &workload.placement.affinity;
     for (name, terms) in [("affinity", &affinity.near), ("anti-affinity", &affinity.apart)] {
         for (term, demand) in terms.terms().filter(|(term, _)| term.label_selector.is_none()) {
             let problem = format!("{} {name} on {} matches no pod", demand.word(), term.topology_key);
-            plan.advise(
-                RULE.fault(workload.placement.field_of_term(term), problem, "it has no labelSelector"),
-                "add one",
-            );
+            let fault = RULE.fault(workload.placement.field_of_term(term), problem, "it has no labelSelector");
+            plan.advise(fault.milder_if(demand != Demand::Required), "add one");
         }
     }
     for (term, demand) in affinity.apart.terms() {
-        if let Some(missed) = near_miss(workload, term) {
+        if let Some(missed) = near_miss(case, term)? {
             let problem = format!("{} anti-affinity on {} just misses its own pods", demand.word(), term.topology_key);
-            let advice = "correct it or, if it means other pods, skip this rule";
-            plan.advise(
-                RULE.fault(workload.placement.field_of_term(term), problem, mismatch(workload, missed)),
-                advice,
-            );
+            let fault = RULE.fault(workload.placement.field_of_term(term), problem, mismatch(workload, missed));
+            let advice = cure(missed, "correct it or, if it means other pods, skip this rule");
+            plan.advise(fault.milder_if(demand != Demand::Required), advice);
         }
     }
     Ok(())
@@ -73,17 +72,30 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 
 /// The one clause that keeps a term from selecting the pod, where others do describe it. A negative clause that
 /// fails is how a term says "the others", so it is no miss.
-pub fn near_miss<'a>(workload: &Workload, term: &'a PodTerm) -> Option<Clause<'a>> {
-    let selector = term.label_selector.as_ref()?;
+pub fn near_miss<'a>(case: Case, term: &'a PodTerm) -> Result<Option<Clause<'a>>, Need> {
+    let workload = case.workload;
+    let Some(selector) = &term.label_selector else { return Ok(None) };
     let mut missed = selector.clauses().filter(|clause| !clause.matches(&workload.labels));
-    let (first, second) = (missed.next()?, missed.next());
+    let (Some(only), None) = (missed.next(), missed.next()) else { return Ok(None) };
     let describes_pod =
         selector.clauses().any(|clause| clause.operator.is_positive() && clause.matches(&workload.labels));
-    let is_near = second.is_none() && first.operator.is_positive() && describes_pod;
-    (is_near && term.reaches(&workload.namespace) && term.mismatch_label_keys.is_empty()).then_some(first)
+    let is_near = only.operator.is_positive() && describes_pod && workload.owner_kind() != Some(Kind::Job);
+    let is_in_reach = term.reaches(&workload.namespace) && term.mismatch_label_keys.is_empty();
+    Ok((is_pasted(only) || (is_near && is_in_reach && case.finds(selector, |_| true)? != Some(true))).then_some(only))
+}
+
+fn is_pasted(clause: Clause) -> bool {
+    clause.values.iter().any(|value| value == PLACEHOLDER)
+}
+
+fn cure(missed: Clause, usual: &str) -> String {
+    if is_pasted(missed) { format!("remove that, and add matchLabelKeys: [{}]", missed.key) } else { usual.to_owned() }
 }
 
 fn mismatch(workload: &Workload, clause: Clause) -> String {
+    if is_pasted(clause) {
+        return format!("it asks for {clause}, which is a preview's placeholder and no pod's label");
+    }
     match workload.labels.get(clause.key) {
         Some(value) => format!("it asks for {clause}, and the pod has {}={value}", clause.key),
         None => format!("it asks for {clause}, and the pod has no such label"),
@@ -97,6 +109,7 @@ fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: 
         format!("the spread constraint on {key} counts no pods"),
         "it has no labelSelector",
     );
+    let fault = fault.milder_if(!constraint.is_hard());
     let is_dead = dead_spread::is_dead(nodes, constraint);
     let owners = case.controller()?.and_then(|controller| controller.selector.clone());
     let Some(mut selector) = owners.filter(|_| !is_dead || case.is_failure_domain(key)) else {
@@ -112,7 +125,7 @@ fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: 
         let selecting = Constraint { label_selector: Some(selector), ..constraint.clone() };
         Fix::new("count its owner's pods", [Edit::replace(constraint, selecting)])
     } else {
-        let leaving = dead_spread::to_be_replaced(case, nodes, plan);
+        let leaving = dead_spread::to_be_replaced(case, nodes, plan)?;
         let fix = Remedy::new(case, nodes, plan).disregarding(&leaving).for_constraint(constraint, key, selector)?;
         Fix { summary: format!("count its owner's pods, in a {}", fix.summary), ..fix }
     };

@@ -2,9 +2,10 @@
 //! pod's soft constraints on them, so neither can stay.
 
 use crate::policy::edit::{Edit, Fix};
+use crate::policy::harmless::{self, Idle};
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::Constraint;
@@ -12,7 +13,8 @@ use crate::workload::Constraint;
 pub static RULE: Rule = Rule {
     name: "dead-spread",
     default: Action::Fix,
-    looks_at: &[Subject::Pods],
+    severity: Severity::Error,
+    looks_at: &[Subject::Pods, Subject::Resources],
     stage: Stage::Constraints,
     documentation: DOCUMENTATION,
     check,
@@ -34,6 +36,9 @@ is removed.
 
 Only zone, region, hostname and the policy's fallback keys are replaced. On any other key, Pending may be how the pod
 asks an autoscaler for a node, so the rule only warns.
+
+A soft one that switches off nothing that matters stays, as `info`: where a working hard rule already parts the
+replicas, or where it can select only the workload's one replica.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
@@ -41,7 +46,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         plan.placement.constraints.iter().filter(|one| is_dead(nodes, one)).cloned().collect();
     // A stand-in has room for one constraint of each strength, and hard ones need it more.
     dead.sort_by_key(|one| !one.is_hard());
-    let leaving = to_be_replaced(case, nodes, plan);
+    let leaving = to_be_replaced(case, nodes, plan)?;
     for constraint in &dead {
         let coverage = nodes.coverage(&constraint.topology_key);
         let problem = match (constraint.is_hard(), coverage.state()) {
@@ -50,7 +55,10 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             (false, _) => "a soft spread constraint switches off all spreading",
         };
         let fault = RULE.fault(case.workload.placement.field_of_constraint(constraint), problem, coverage);
-        if is_replaceable(case, nodes, constraint) {
+        let fault = fault.milder_if(!constraint.is_hard());
+        if let Some(why) = excuse(case, nodes, constraint)? {
+            plan.excuse(fault, why);
+        } else if is_replaceable(case, nodes, constraint) {
             let thrifty = case.thrifty_stand_in(coverage.key, nodes);
             let remove =
                 |why: &str| Fix::new(format!("remove it, as {why}"), Edit::remove(constraint, &plan.placement));
@@ -72,9 +80,33 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 }
 
 /// The plan's constraints that will be gone once this rule has run.
-pub fn to_be_replaced(case: Case, nodes: &Nodes, plan: &Plan) -> Vec<Constraint> {
-    let goes = |one: &&Constraint| is_replaceable(case, nodes, one) && case.action(&RULE) == Action::Fix;
-    plan.placement.constraints.iter().filter(goes).cloned().collect()
+pub fn to_be_replaced(case: Case, nodes: &Nodes, plan: &Plan) -> Result<Vec<Constraint>, Need> {
+    let mut leaving = Vec::new();
+    for constraint in plan.placement.constraints.iter().filter(|_| case.action(&RULE) == Action::Fix) {
+        if is_replaceable(case, nodes, constraint) && excuse(case, nodes, constraint)?.is_none() {
+            leaving.push(constraint.clone());
+        }
+    }
+    Ok(leaving)
+}
+
+/// It switches off every soft constraint, so it is harmless only if they all would be, and no remedy is to come.
+fn excuse(case: Case, nodes: &Nodes, dead: &Constraint) -> Result<Option<String>, Need> {
+    let (workload, mut own) = (case.workload, None);
+    let constraints = &workload.placement.constraints;
+    if constraints.iter().any(|one| one.is_hard() && is_dead(nodes, one)) {
+        return Ok(None);
+    }
+    for soft in constraints.iter().filter(|one| !one.is_hard()) {
+        let Some(selector) = soft.selector(&workload.labels) else { return Ok(None) };
+        let key = &soft.topology_key;
+        let is_wide_and_works = key != HOSTNAME && !is_dead(nodes, soft);
+        match harmless::excuse(case, nodes, &Idle { key, selector: &selector, is_required: false })? {
+            Some(why) if !is_wide_and_works => own = own.or((soft == dead).then_some(why)),
+            _ => return Ok(None),
+        }
+    }
+    Ok(own)
 }
 
 pub fn is_dead(nodes: &Nodes, constraint: &Constraint) -> bool {

@@ -18,7 +18,10 @@ rules! {
     dead_selector,
     unusable_domain,
     dead_affinity,
+    untolerated_taint,
     too_few_domains,
     rollout_deadlock,
+    blocked_drain,
     stacked_replicas,
+    unschedulable,
 }

@@ -3,13 +3,14 @@
 
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
 use crate::workload::Field;
 
 pub static RULE: Rule = Rule {
     name: "namespace-selector",
     default: Action::Warn,
+    severity: Severity::Warning,
     looks_at: &[Subject::DaemonSets],
     stage: Stage::Selectors,
     documentation: DOCUMENTATION,

@@ -4,14 +4,15 @@ use super::{dead_selector, dead_spread};
 use crate::policy::growth::Growth;
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
-use crate::snapshot::keys::{HOSTNAME, ZONE, ZONES};
-use crate::snapshot::{KeyState, Nodes};
-use crate::workload::{Demand, Field, Placement, PodTerm};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
+use crate::snapshot::keys::{HOSTNAME, ZONES};
+use crate::snapshot::{KeyState, Nodes, Sharing};
+use crate::workload::{Demand, Field, Kind, Placement, PodTerm};
 
 pub static RULE: Rule = Rule {
     name: "no-spread",
     default: Action::Fix,
+    severity: Severity::Warning,
     looks_at: &[Subject::Pods],
     stage: Stage::Additions,
     documentation: DOCUMENTATION,
@@ -29,7 +30,10 @@ or more, and no working rule that selects its own pods, where one of these holds
 - its own constraints have removed the default;
 - its anti-affinity was meant to select its pods, and misses them (see dead-selector).
 
-Fix: soft constraints on hostname and on the first fallback that works, with the owner's selector.
+A host port keeps replicas apart as well as a rule does.
+
+Fix: soft constraints on hostname and on the first fallback that works, with the owner's selector. Replicas that share
+a ReadWriteOnce claim have to share a node, so for them the rule only warns.
 
 It stays away from a pod with a preferred node affinity, pod affinity or anti-affinity to other pods, which it would
 outweigh; from a pod that keeps a constraint on a missing key, which would disable it; and from Karpenter's nodes,
@@ -38,24 +42,35 @@ where it would buy a node for each replica.
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let placement = &plan.placement;
-    if !case.is_replicated() || is_kept_apart(case, nodes, placement) || would_do_harm(case, nodes, placement) {
+    if !case.is_replicated() || is_kept_apart(case, nodes, placement) || would_do_harm(case, nodes, placement)? {
         return Ok(());
     }
-    let evidence = if !ZONES.iter().any(|zone| nodes.any_has(zone)) {
-        nodes.coverage(ZONE).to_string()
-    } else if !placement.constraints.is_empty() {
-        "its spread constraints do not part them, and switch off the scheduler's default".to_owned()
-    } else if placement.affinity.apart.terms().any(|(term, _)| has_dead_selector(case, term)) {
+    let evidence = if let Some(first) = placement.constraints.first() {
+        let why = if first.selects(&case.workload.labels) { "has one domain" } else { "does not count them" };
+        format!("its spread over {} {why}, and switches off the scheduler's default", first.topology_key)
+    } else if !ZONES.iter().any(|zone| nodes.any_has(zone)) {
+        let rule =
+            if placement.affinity.apart.terms().next().is_some() { "no rule that parts them" } else { "no rule" };
+        format!("it has {rule}, and the scheduler's default is too weak on nodes without zones")
+    } else if any_dead_selector(case, placement)? {
         "its anti-affinity does not select them".to_owned()
     } else {
         return Ok(());
     };
     let several = case.controller()?.filter(|controller| controller.replicas > 1 && nodes.len() > 1);
     let Some(selector) = several.and_then(|controller| controller.selector.as_ref()) else { return Ok(()) };
+    let fault = RULE.fault(Field::Spec, "nothing keeps the replicas apart", evidence);
+    let claims = if case.workload.owner_kind() == Some(Kind::ReplicaSet) { case.claims()? } else { None };
+    if let Some(claim) = claims.unwrap_or_default().iter().find(|claim| claim.sharing == Sharing::OneNode) {
+        let advice =
+            format!("they share the ReadWriteOnce claim {}; give each its own, or use ReadWriteMany", claim.name);
+        plan.advise(fault, advice);
+        return Ok(());
+    }
     let fallback = case.settings.fallbacks().find(|key| *key != HOSTNAME && nodes.coverage(key).works());
     let keys: Vec<&str> = fallback.into_iter().chain([HOSTNAME]).collect();
     let fix = Remedy::new(case, nodes, plan).unasked(&keys, selector)?;
-    plan.repair(case, RULE.fault(Field::Spec, "nothing keeps the replicas apart", evidence), fix);
+    plan.repair(case, fault, fix);
     Ok(())
 }
 
@@ -66,6 +81,7 @@ fn is_kept_apart(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
         one.selects(&workload.labels) && (coverage.works() || coverage.domains > 1)
     });
     by_constraint
+        || !workload.host_ports.is_empty()
         || placement.affinity.apart.terms().any(|(term, demand)| {
             let state = nodes.coverage(&term.topology_key).state();
             workload.is_selected_by(term)
@@ -74,18 +90,24 @@ fn is_kept_apart(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
 }
 
 /// A constraint that nobody asked for must not outweigh a preference, buy nodes, or sit beside one that disables it.
-fn would_do_harm(case: Case, nodes: &Nodes, placement: &Placement) -> bool {
+fn would_do_harm(case: Case, nodes: &Nodes, placement: &Placement) -> Result<bool, Need> {
     let affinity = &placement.affinity;
-    let avoids_others = |term: &PodTerm| !has_dead_selector(case, term) && nodes.coverage(&term.topology_key).works();
-    !affinity.nodes.preferred.is_empty()
+    let mut does_harm = !affinity.nodes.preferred.is_empty()
         || !affinity.near.preferred.is_empty()
-        || case.workload.placement.affinity.apart.preferred.iter().any(|one| avoids_others(&one.pod_affinity_term))
         || placement.constraints.iter().any(|one| dead_spread::is_dead(nodes, one))
-        || case.growth(nodes) == Growth::Karpenter
+        || case.growth(nodes) == Growth::Karpenter;
+    for term in case.workload.placement.affinity.apart.preferred.iter().map(|one| &one.pod_affinity_term) {
+        does_harm = does_harm || (nodes.coverage(&term.topology_key).works() && !has_dead_selector(case, term)?);
+    }
+    Ok(does_harm)
+}
+
+fn any_dead_selector(case: Case, placement: &Placement) -> Result<bool, Need> {
+    placement.affinity.apart.terms().try_fold(false, |found, (term, _)| Ok(found || has_dead_selector(case, term)?))
 }
 
 /// Skipping `dead-selector` is how an author says that a term means other pods.
-fn has_dead_selector(case: Case, term: &PodTerm) -> bool {
-    case.action(&dead_selector::RULE) != Action::Off
-        && (term.label_selector.is_none() || dead_selector::near_miss(case.workload, term).is_some())
+fn has_dead_selector(case: Case, term: &PodTerm) -> Result<bool, Need> {
+    Ok(case.action(&dead_selector::RULE) != Action::Off
+        && (term.label_selector.is_none() || dead_selector::near_miss(case, term)?.is_some()))
 }

@@ -1,15 +1,16 @@
-//! A rollout that must start a pod before it stops one, where anti-affinity has left no domain for it.
+//! A rollout that must start a pod before it stops one, where the old pods leave it no place or no disk.
 
-use super::too_few_domains::{field_of, one_per_domain};
+use crate::policy::crowding::{self, Crowding};
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
-use crate::snapshot::Nodes;
-use crate::text::count;
-use crate::workload::{Kind, REVISION_LABELS};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
+use crate::snapshot::keys::HOSTNAME;
+use crate::snapshot::{Nodes, Sharing};
+use crate::workload::{Controller, Field, Kind};
 
 pub static RULE: Rule = Rule {
     name: "rollout-deadlock",
     default: Action::Warn,
+    severity: Severity::Warning,
     looks_at: &[Subject::Pods],
     stage: Stage::Result,
     documentation: DOCUMENTATION,
@@ -17,42 +18,75 @@ pub static RULE: Rule = Rule {
 };
 
 const DOCUMENTATION: &str = "
-Anti-affinity that leaves no room for a rollout.
+A rollout whose new pod cannot start until an old one stops.
 
-With required anti-affinity and as many replicas as domains, a new pod fits nowhere until an old one stops. If the
-strategy lets none stop first, the rollout never starts. That is the default up to three replicas, as 25% rounds to 0.
+If the strategy lets none stop first, the rollout never starts. That is the default up to three replicas, as 25% rounds
+to 0. The rule finds a new pod that is held back by:
+
+- required anti-affinity or a host port, with as many replicas as domains or nodes;
+- a ReadWriteOnce claim, if the pod may land on another node than the one that holds the disk;
+- a ReadWriteOncePod claim.
+
+An Argo Rollout that is blue-green, or a canary with trafficRouting, needs room for twice its replicas.
 
 There is no fix. The cure is one line in the Deployment:
 
-    strategy: {rollingUpdate: {maxUnavailable: 1}}
+    strategy: {rollingUpdate: {maxUnavailable: 1}}    # for a claim, {type: Recreate}
 
-Or limit the term to one revision, with matchLabelKeys: [pod-template-hash] (Kubernetes 1.31 and later). The rule
-keeps quiet wherever too-few-domains does.
+Or limit the term to one revision, with matchLabelKeys: [pod-template-hash] (Kubernetes 1.31 and later). About domains,
+the rule keeps quiet wherever too-few-domains does.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
-    let mut found = None;
-    for (term, coverage) in one_per_domain(case, nodes, &plan.placement) {
-        let counts_one_revision =
-            term.selector(&case.workload.labels).is_some_and(|own| own.mentions(&REVISION_LABELS));
-        let stuck = case.controller()?.filter(|owner| owner.must_surge && owner.replicas == coverage.domains);
-        if let Some(controller) = stuck.filter(|_| !counts_one_revision) {
-            let problem = format!("required anti-affinity on {} will block the next rollout", coverage.key);
-            let evidence = format!(
-                "{} in {}, and none may stop first",
-                count(controller.replicas, "replica"),
-                count(coverage.domains, "domain")
-            );
-            let cure = if Kind::of(&controller.workload) == Some(Kind::Rollout) {
-                "add matchLabelKeys: [rollouts-pod-template-hash] to the term"
-            } else {
-                "set strategy.rollingUpdate.maxUnavailable: 1"
-            };
-            found = Some((RULE.fault(field_of(case, term), problem, evidence), cure));
-        }
+    let crowds = crowding::all(case, nodes, &plan.placement)?;
+    if case.workload.owner_kind() != Some(Kind::ReplicaSet) || (crowds.is_empty() && case.workload.claims.is_empty()) {
+        return Ok(());
     }
-    if let Some((fault, cure)) = found {
-        plan.advise(fault, cure);
+    let Some(controller) = case.controller()?.filter(|owner| owner.replicas > 0 && owner.surge() > 0) else {
+        return Ok(());
+    };
+    let is_stuck = |crowd: &&Crowding| {
+        crowd.parts_revisions && (crowd.needed..crowd.needed + controller.surge()).contains(&crowd.domains)
+    };
+    if let Some(crowd) = crowds.iter().find(is_stuck) {
+        let extra = match controller.surge() {
+            1 => "none may stop first".to_owned(),
+            surge => format!("{surge} more must start before any stops"),
+        };
+        let problem = format!("{} will block the next rollout", crowd.rule);
+        let fault = RULE.fault(crowd.field, problem, format!("{}; {extra}", crowd.evidence()));
+        plan.advise(fault, cure(controller, crowd));
+    }
+    check_claims(case, nodes, plan)
+}
+
+fn cure(controller: &Controller, crowd: &Crowding) -> &'static str {
+    match (Kind::of(&controller.workload), crowd.is_by_port) {
+        (Some(Kind::Rollout), false) => "add matchLabelKeys: [rollouts-pod-template-hash] to the term",
+        (Some(Kind::Rollout), true) => "use a canary without trafficRouting, with maxUnavailable: 1",
+        _ => "set strategy.rollingUpdate.maxUnavailable: 1",
+    }
+}
+
+fn check_claims(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    let (workload, claims) = (case.workload, case.claims()?.unwrap_or_default());
+    for name in workload.claims.iter().filter(|name| claims.iter().all(|claim| claim.name != **name)).take(3) {
+        plan.unchecked.push(format!("whether its claim {name}, which was not found, blocks a rollout"));
+    }
+    let follows_the_old_pod =
+        workload.placement.affinity.near.required.iter().any(|term| term.topology_key == HOSTNAME);
+    let may_land_elsewhere = !follows_the_old_pod && nodes.clone().reaching(claims).len() > 1;
+    let found = claims.iter().find_map(|claim| match claim.sharing {
+        Sharing::OnePod => Some((claim, "ReadWriteOncePod", "will", "the new pod cannot use it")),
+        Sharing::OneNode if may_land_elsewhere => {
+            Some((claim, "ReadWriteOnce", "can", "on another node the new pod cannot attach it"))
+        }
+        Sharing::OneNode | Sharing::ManyNodes => None,
+    });
+    if let Some((claim, mode, verb, effect)) = found {
+        let problem = format!("the {mode} claim {} {verb} block the next rollout", claim.name);
+        let fault = RULE.fault(Field::Spec, problem, format!("{effect}, and the old one may not stop first"));
+        plan.advise(fault, "set strategy.type: Recreate");
     }
     Ok(())
 }

@@ -5,17 +5,18 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Finding, Need, Outcome, Plan, Rule};
+use crate::policy::{Action, Case, Finding, Need, Outcome, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
 use crate::snapshot::keys::{self, Level};
-use crate::text::count;
+use crate::text::{count, shorten};
 use crate::workload::{Field, Kind, NodeTerm, Operator, Requirement};
 use crate::{limits, names};
 
 pub static RULE: Rule = Rule {
     name: "split-terms",
     default: Action::Fix,
-    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Unplaceable],
+    severity: Severity::Warning,
+    looks_at: &[Subject::Pods, Subject::DaemonSets, Subject::Resources, Subject::Unplaceable],
     stage: Stage::Nodes,
     documentation: DOCUMENTATION,
     check,
@@ -112,7 +113,10 @@ fn merge_or_warn(case: Case, written: &[NodeTerm], plan: &mut Plan) {
     let mut counted = merges.into_iter().flatten().map(|merged| (candidates.matching_any(&merged).len(), merged));
 
     if let Some((after, merged)) = counted.find(|(after, _)| *after > 0) {
-        let why = if is_forced { "the annotation asks for AND" } else { "one only fences nodes off" };
+        let why = match terms.iter().find(|term| is_stray(term)).filter(|_| !is_forced) {
+            Some(stray) => format!("the term {} only fences nodes off", shorten(stray.written.to_string(), 60)),
+            None => "the annotation asks for AND".to_owned(),
+        };
         let evidence = format!("{why}; as written they admit {before} usable nodes, and merged {after}");
         plan.repair(case, fault(evidence), fix(case, written, merged, is_forced));
     } else if is_forced && before > 0 {

@@ -1,14 +1,15 @@
 //! Hard rules that need more domains than there are.
 
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
-use crate::snapshot::{Coverage, Nodes};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity, crowding};
+use crate::snapshot::Nodes;
 use crate::text::count;
-use crate::workload::{Constraint, Field, List, Placement, PodTerm, REVISION_LABELS};
+use crate::workload::{Constraint, REVISION_LABELS};
 
 pub static RULE: Rule = Rule {
     name: "too-few-domains",
     default: Action::Warn,
+    severity: Severity::Error,
     looks_at: &[Subject::Pods],
     stage: Stage::Result,
     documentation: DOCUMENTATION,
@@ -18,8 +19,12 @@ pub static RULE: Rule = Rule {
 const DOCUMENTATION: &str = "
 A hard rule that needs more domains than exist.
 
-Required anti-affinity allows one replica in each domain, so five replicas in three zones leave two Pending. An unmet
-minDomains caps every domain at maxSkew pods; it is reported once the replicas, or a rollout's extra pod, exceed that.
+Required anti-affinity allows one replica in each domain, so five replicas in three zones leave two Pending. A host
+port allows one on each node. An unmet minDomains caps every domain at maxSkew pods; it is reported once the replicas,
+or a rollout's extra pod, exceed that.
+
+`preview` and `audit` also count the other workloads that a term selects, or whose terms select this one, and report
+it on each of them. `preview` takes the replicas from an autoscaler's minimum, if that is higher.
 
 There is no fix. Add domains, run fewer replicas, or use a spread constraint. The rule keeps quiet where a Pending pod
 brings a domain: about hostname and zones on Karpenter's nodes, and about hostname under topology.elastic: true.
@@ -27,15 +32,11 @@ brings a domain: about hostname and zones on Karpenter's nodes, and about hostna
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let (mut found, growth) = (Vec::new(), case.growth(nodes));
-    for (term, coverage) in one_per_domain(case, nodes, &plan.placement) {
-        if let Some(replicas) = case.replicas()?.filter(|replicas| *replicas > coverage.domains) {
-            let problem = format!("required anti-affinity on {} leaves replicas Pending", coverage.key);
-            let evidence = format!("{replicas} replicas, and {}", count(coverage.domains, "domain"));
-            found.push((
-                RULE.fault(field_of(case, term), problem, evidence),
-                "add domains, run fewer replicas, or use a spread constraint",
-            ));
-        }
+    for crowd in crowding::all(case, nodes, &plan.placement)?.iter().filter(|crowd| crowd.needed > crowd.domains) {
+        found.push((
+            RULE.fault(crowd.field, format!("{} leaves replicas Pending", crowd.rule), crowd.evidence()),
+            crowd.advice(),
+        ));
     }
     for constraint in plan.placement.hard_constraints().filter(|one| !growth.brings_domains_of(&one.topology_key)) {
         let Some(wanted) = constraint.min_domains.filter(|_| constraint.selects(&case.workload.labels)) else {
@@ -61,33 +62,11 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     Ok(())
 }
 
-/// The required anti-affinity terms that allow one replica in each domain, on a key that no usable node escapes.
-pub fn one_per_domain<'a>(
-    case: Case<'a>,
-    nodes: &'a Nodes,
-    placement: &'a Placement,
-) -> impl Iterator<Item = (&'a PodTerm, Coverage<'a>)> {
-    let workload = case.workload;
-    let terms = placement.affinity.apart.required.iter().map(|term| (term, nodes.coverage(&term.topology_key)));
-    terms.filter(move |(term, coverage)| {
-        coverage.labelled == coverage.nodes
-            && !case.growth(nodes).brings_domains_of(coverage.key)
-            && workload.is_selected_by(term)
-            && workload.shares(term.selector(&workload.labels))
-    })
-}
-
-/// The field of a term of the plan's. One that a remedy added has none.
-pub fn field_of(case: Case, term: &PodTerm) -> Field {
-    let index = case.workload.placement.affinity.apart.required.iter().position(|written| written == term);
-    index.map_or(Field::Spec, |index| Field::Item(List::RequiredApart, index))
-}
-
 /// Whether the workload has more pods, a surging one included, than `maxSkew` in each of `domains`.
 pub fn exceeds_cap(case: Case, constraint: &Constraint, domains: usize) -> Result<bool, Need> {
     let Some(controller) = case.controller()? else { return Ok(true) };
     let counts_one_revision =
         constraint.selector(&case.workload.labels).is_some_and(|own| own.mentions(&REVISION_LABELS));
-    let surge = usize::from(controller.must_surge && !counts_one_revision);
+    let surge = if counts_one_revision { 0 } else { controller.surge() };
     Ok(controller.replicas + surge > domains.saturating_mul(constraint.max_skew as usize))
 }

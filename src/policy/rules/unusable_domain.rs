@@ -4,14 +4,17 @@ use super::dead_spread;
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::growth::Growth;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
-use crate::workload::{Constraint, Inclusion};
+use crate::snapshot::keys::HOSTNAME;
+use crate::text::listing;
+use crate::workload::{Constraint, Inclusion, Kind};
 
 pub static RULE: Rule = Rule {
     name: "unusable-domain",
     default: Action::Fix,
-    looks_at: &[Subject::Pods],
+    severity: Severity::Error,
+    looks_at: &[Subject::Pods, Subject::Resources],
     stage: Stage::Constraints,
     documentation: DOCUMENTATION,
     check,
@@ -33,17 +36,22 @@ can block a pod, which is then rescued. The rule only warns:
 - for a pod that no owner would replace, or that replaces a rescued one;
 - for a pod that can preempt, which would then evict others for an even count;
 - if the author wrote Ignore, once the replicas reach the cap.
+
+On hostname, Karpenter keeps to that cap anyway. There it is only `info` until the replicas reach it.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let workload = case.workload;
-    let ignores_taints =
-        |one: &&Constraint| one.node_taints_policy != Some(Inclusion::Honor) && one.selects(&workload.labels);
+    let ignores_taints = |one: &&Constraint| {
+        one.node_taints_policy != Some(Inclusion::Honor)
+            && (one.selects(&workload.labels) || workload.kind == Kind::Resource)
+    };
     let candidates: Vec<Constraint> = plan.placement.hard_constraints().filter(ignores_taints).cloned().collect();
     for constraint in candidates.iter().filter(|one| !dead_spread::is_dead(nodes, one)) {
         let key = &constraint.topology_key;
         let counted = case.topology.counted(constraint, &plan.placement, &workload.tolerations).settled();
         let all = counted.coverage(key).domains;
+        let taints = counted.repelling_taints(&workload.tolerations);
         let usable = counted.tolerated(&workload.tolerations).coverage(key).domains;
         if usable == all || usable == 0 {
             continue;
@@ -52,10 +60,14 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         let fault = RULE.fault(
             workload.placement.field_of_constraint(constraint),
             problem,
-            format!("{} of its {all} domains hold only tainted nodes", all - usable),
+            format!("{} of its {all} domains hold only nodes tainted {}", all - usable, listing(&taints, taints.len())),
         );
-        if constraint.node_taints_policy.is_some() {
-            if super::too_few_domains::exceeds_cap(case, constraint, usable)? {
+        let bites = super::too_few_domains::exceeds_cap(case, constraint, usable)?;
+        let fault = fault.milder_if(!bites);
+        if !bites && key == HOSTNAME && case.growth(nodes) == Growth::Karpenter {
+            plan.excuse(fault, "the replicas fit, and Karpenter keeps to that cap whatever the taints".to_owned());
+        } else if constraint.node_taints_policy.is_some() {
+            if bites {
                 plan.advise(fault, "change nodeTaintsPolicy from Ignore to Honor");
             }
         } else if let Some(advice) = advice_instead(case, nodes, constraint) {
@@ -70,7 +82,9 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 
 /// Honouring taints also stops counting the pods that run on tainted nodes, so it can block a rule that works.
 fn advice_instead(case: Case, nodes: &Nodes, constraint: &Constraint) -> Option<String> {
-    let reason = if constraint.min_domains.is_some_and(|wanted| wanted > 1) {
+    let reason = if case.workload.kind == Kind::Resource {
+        "this resource is its operator's"
+    } else if constraint.min_domains.is_some_and(|wanted| wanted > 1) {
         "minDomains may then be unmet"
     } else if case.growth(nodes) != Growth::Fixed {
         "a Pending pod may bring a node there"

@@ -58,7 +58,8 @@ impl Report<'_> {
     /// A template's fixes are made, and reported, when its pods are created.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         let is_patchable = matches!(self.assessment.written.kind, Kind::Pod | Kind::DaemonSet);
-        self.assessment.plan.findings.iter().filter(move |finding| is_patchable || !finding.is_fixed())
+        let harmful = self.assessment.plan.findings.iter().filter(|finding| !finding.is_harmless());
+        harmful.filter(move |finding| is_patchable || !finding.is_fixed())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Admission warnings that the API server will pass on whole.
 
-use crate::policy::Assessment;
+use crate::policy::{Assessment, Finding};
 use crate::text::{printable, shorten};
 
 /// Past 4,096 characters in all, the API server cuts each warning to 256 and drops the rest.
@@ -9,12 +9,11 @@ const TOTAL: usize = 4096;
 
 pub fn of(assessment: &Assessment) -> Vec<String> {
     let plan = &assessment.plan;
+    let all: Vec<&Finding> = plan.findings.iter().filter(|finding| !finding.is_harmless()).collect();
     // If some must go, every rule is still named once.
-    let is_first = |index: &usize| {
-        plan.findings[..*index].iter().all(|other| other.fault.rule != plan.findings[*index].fault.rule)
-    };
-    let (firsts, repeats): (Vec<usize>, Vec<usize>) = (0..plan.findings.len()).partition(is_first);
-    let findings = firsts.into_iter().chain(repeats).map(|index| plan.findings[index].to_string());
+    let is_first = |index: &usize| all[..*index].iter().all(|other| other.fault.rule != all[*index].fault.rule);
+    let (firsts, repeats): (Vec<usize>, Vec<usize>) = (0..all.len()).partition(is_first);
+    let findings = firsts.into_iter().chain(repeats).map(|index| all[index].to_string());
     let mut warnings: Vec<String> = plan.notes.iter().cloned().chain(findings).map(|text| line(&text)).collect();
 
     let mut room = TOTAL - EACH;

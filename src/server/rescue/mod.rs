@@ -31,7 +31,7 @@ use super::state::State;
 use crate::cluster::{Freshness, Watch, resource};
 use crate::forecast::Suspect;
 use crate::names::{REMEDY_HARD, REMEDY_LABEL};
-use crate::snapshot::Part;
+use crate::snapshot::{Part, Snapshot};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Between softening and removing, at most.
@@ -183,7 +183,7 @@ impl Rescue<'_> {
         let suspect = Suspect::new(&stuck.pod, &stuck.written, &topology, &self.0.settings.load());
         let neighbours = match suspect.neighbours_to_read() {
             Some(selector) => self.0.lookups.neighbours(&stuck.pod, &selector, Instant::now() + LOOKUP_TIME).await,
-            None => Some(Vec::new()),
+            None => Some(Snapshot::default()),
         };
         neighbours.is_none_or(|neighbours| suspect.is_held_by_us(stuck.is_spread_blamed, &neighbours))
     }

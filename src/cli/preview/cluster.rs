@@ -1,49 +1,56 @@
-//! Previewing workloads, with the facts that a cluster gives or without.
+//! Previewing with a cluster to ask.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc;
 use std::time::Duration;
 
+use anyhow::{Result, bail, ensure};
 use tokio::time::Instant;
 
-use crate::cluster::{Cluster, Failure, Lookups};
+use crate::cli::progress;
+use crate::cluster::{Cluster, Failure, Lookups, Survey};
 use crate::manifest::{Origin, Remarks};
-use crate::output::preview::{Drawn, Preview};
-use crate::policy::{Case, Facts, Settings, assess};
-use crate::snapshot::Snapshot;
+use crate::output::preview::{Judge, Preview};
+use crate::policy::Facts;
+use crate::snapshot::{Part, Snapshot};
 use crate::workload::{Invalid, Kind, Namespace, Workload};
 
 const LOOKUP_TIME: Duration = Duration::from_secs(10);
 
-pub fn offline(
-    workloads: &[(Workload, Origin)],
-    snapshot: &Snapshot,
-    settings: &Settings,
-    drawn: Drawn,
-) -> Vec<Preview> {
-    let each = workloads.iter().filter_map(|(workload, _)| {
-        let namespace_selector =
-            snapshot.namespaces.get(&workload.namespace).and_then(|known| known.node_selector.clone());
-        let facts = Facts { namespace_selector, ..Facts::offline() };
-        let case = Case::new(workload, &snapshot.topology, &facts, settings);
-        Some(Preview::new(case, assess(case).ok()?, drawn))
-    });
-    each.collect()
+/// The nodes, and what stands beside the workloads in their namespaces. With it comes what could not be checked.
+pub async fn read(cluster: &Cluster, workloads: &[(Workload, Origin)]) -> Result<(Snapshot, Vec<String>)> {
+    let bar = progress::bar()?;
+    let mut survey = Survey::new(cluster, &bar);
+    survey.require(&[Part::Node], None).await?;
+    for namespace in workloads.iter().map(|(workload, _)| workload.namespace.as_str()).collect::<BTreeSet<_>>() {
+        let running = [&Part::CONTROLLERS[..], &[Part::Pod]].concat();
+        for (parts, what) in
+            [(&running[..], "workloads"), (&[Part::Budget], "budgets"), (&[Part::Autoscaler], "autoscalers")]
+        {
+            survey.attempt(parts, Some(namespace), &format!("the {what} that are in {namespace} already")).await;
+        }
+    }
+    let (snapshot, gaps) = survey.finish();
+    // One missing node can change every diagnosis.
+    if let Some(error) = gaps.errors.first() {
+        bail!("{error}");
+    }
+    ensure!(!snapshot.topology.is_empty(), "the cluster has no node, so nothing was checked");
+    Ok((snapshot, gaps.unchecked))
 }
 
 /// The cluster is asked what admission would ask it, and what it would not say is remarked on.
-pub async fn with_cluster(
+pub async fn judge_all(
     cluster: Cluster,
     workloads: &[(Workload, Origin)],
-    snapshot: &Snapshot,
-    settings: &Settings,
-    drawn: Drawn,
+    input: &Snapshot,
+    judge: &Judge<'_>,
     remarks: &mut Remarks,
 ) -> Vec<Preview> {
     let (sender, failures) = mpsc::channel();
     let lookups =
         Lookups::new(cluster, move |_, failure| failure.into_iter().for_each(|failure| _ = sender.send(failure)));
-    let (mut namespaces, mut previews): (HashMap<String, Namespace>, _) = (snapshot.namespaces.clone(), Vec::new());
+    let (mut namespaces, mut previews): (HashMap<String, Namespace>, _) = (input.namespaces.clone(), Vec::new());
     let mut refused: HashMap<&str, String> = HashMap::new();
     for (workload, origin) in workloads {
         let (name, deadline) = (workload.namespace.as_str(), Instant::now() + LOOKUP_TIME);
@@ -62,11 +69,8 @@ pub async fn with_cluster(
         gaps.extend(refused.get(name).filter(|_| workload.kind == Kind::DaemonSet).cloned());
 
         let facts = Facts { namespace_selector: namespaces[name].node_selector.clone(), ..Facts::default() };
-        let judge = |facts: &Facts| {
-            let case = Case::new(workload, &snapshot.topology, facts, settings);
-            Ok(Preview::new(case, assess(case)?, drawn))
-        };
-        let mut preview = lookups.settle(workload, facts, Instant::now() + LOOKUP_TIME, judge).await;
+        let judging = |facts: &Facts| judge.preview(workload, facts);
+        let mut preview = lookups.settle(workload, facts, Instant::now() + LOOKUP_TIME, judging).await;
         for failure in failures.try_iter() {
             match failure {
                 // That is an answer, and admission would get the same.

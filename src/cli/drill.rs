@@ -1,0 +1,71 @@
+//! `spreadguard drill`.
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+
+use super::{Common, Format, Status, Verbosity, complain, emit, progress};
+use crate::cluster::Survey;
+use crate::forecast::Live;
+use crate::forecast::drill::{Event, Rehearsal, Verdict};
+use crate::manifest::load_policy;
+use crate::output::drill::Report;
+use crate::output::json;
+use crate::snapshot::Part;
+
+pub const EXIT_CODES: &str = "With neither --drain nor --lose, it tries each node and each zone, and ranks them.
+
+Exits 1 if a pod would or might be left Pending or a drain blocked, 0 if not, and 2 on an error.";
+
+#[derive(Args)]
+pub struct DrillCommand {
+    /// Cordon this node and evict its pods, within their budgets
+    #[arg(long, value_name = "NODE")]
+    drain: Vec<String>,
+    /// Take the nodes with this label away at once
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    lose: Vec<(String, String)>,
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    verbosity: Verbosity,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl DrillCommand {
+    pub async fn run(self) -> Result<Status> {
+        let settings = load_policy(self.common.policy.as_deref()).context("--policy")?;
+        let (cluster, bar) = (self.common.access().connect().await?, progress::bar()?);
+        let mut survey = Survey::new(&cluster, &bar);
+        survey.require(&[Part::Node, Part::Namespace], None).await?;
+        survey.require(&Part::CONTROLLERS, None).await?;
+        survey.require(&[Part::Pod, Part::Claim, Part::Volume, Part::Budget], None).await?;
+        survey.attempt(&[Part::Registration], None, "whether the webhook is called").await;
+        let (snapshot, gaps) = survey.finish();
+        if snapshot.topology.is_empty() {
+            bail!("{}", gaps.errors.first().map_or("the cluster has no node", String::as_str));
+        }
+
+        let event = Event::named(&snapshot.topology, &self.drain, &self.lose).map_err(anyhow::Error::msg)?;
+        let live = Live::new(&snapshot, &settings);
+        let mut rehearsal = Rehearsal::new(&live);
+        let report = match event {
+            Some(event) => Report::of_one(&mut rehearsal, &event, gaps),
+            None => Report::of_all(&mut rehearsal, gaps, &progress::of(&bar, "drilling"))
+                .context("the cluster has no node")?,
+        };
+        bar.finish_and_clear();
+        emit(&match self.output {
+            Format::Text => report.render(self.verbosity.shown()),
+            Format::Json => json(&report, true),
+        })?;
+        report.errors.iter().for_each(|error| complain("error", error));
+        Ok(Status::of(!report.errors.is_empty(), report.drill.verdict <= Verdict::Uncertain))
+    }
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').ok_or("expected KEY=VALUE, such as topology.kubernetes.io/zone=a")?;
+    Ok((pair.0.to_owned(), pair.1.to_owned()))
+}

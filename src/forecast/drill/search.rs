@@ -1,0 +1,83 @@
+//! Trying every order of evictions and every choice of node, where there are few enough.
+
+use foldhash::HashSet;
+
+use super::play::{Play, Step};
+use crate::limits;
+
+/// False too if there are too many to try.
+pub(super) fn every_order_succeeds(play: &mut Play) -> bool {
+    let pods = play.cast.movers.len() + play.cast.contenders.len();
+    if pods > limits::SEARCHED_PODS || play.scene.topology.len() > limits::SEARCHED_NODES {
+        return false;
+    }
+    play.begin();
+    Search { play, seen: HashSet::default() }.succeeds()
+}
+
+struct Search<'a, 's, 'p> {
+    play: &'p mut Play<'a, 's>,
+    /// The movers' steps, and the contenders' nodes.
+    seen: HashSet<(Vec<Step>, Vec<Option<usize>>)>,
+}
+
+impl Search<'_, '_, '_> {
+    fn succeeds(&mut self) -> bool {
+        let cast = self.play.cast;
+        let contenders = cast.contenders.iter().map(|(pod, _)| self.play.scene.node_of(*pod)).collect();
+        if !self.seen.insert((self.play.steps.clone(), contenders)) {
+            return true;
+        }
+        let Some(moves) = self.moves().filter(|_| self.seen.len() <= limits::SEARCHED_STEPS) else { return false };
+        let waiting = cast.contenders.iter().filter(|(pod, _)| self.play.scene.node_of(*pod).is_none());
+        let homes =
+            waiting.flat_map(|(pod, rules)| self.play.scene.homes(rules).into_iter().map(move |node| (*pod, node)));
+        let arrivals: Vec<(usize, usize)> = homes.collect();
+        if moves.is_empty() && self.play.has_failed() {
+            return false;
+        }
+        let by_movers = moves.into_iter().all(|(mover, step)| {
+            let before = self.play.steps[mover];
+            self.play.set(mover, step);
+            let succeeds = self.succeeds();
+            self.play.set(mover, before);
+            succeeds
+        });
+        by_movers
+            && arrivals.into_iter().all(|(pod, node)| {
+                self.play.scene.put(pod, Some(node));
+                let succeeds = self.succeeds();
+                self.play.scene.put(pod, None);
+                succeeds
+            })
+    }
+
+    /// `None` if the scheduler would now preempt.
+    fn moves(&self) -> Option<Vec<(usize, Step)>> {
+        let (play, mut moves) = (&*self.play, Vec::new());
+        for (position, mover) in play.cast.movers.iter().enumerate() {
+            // Of movers that are alike, the first stands for all.
+            let is_repeat = position.checked_sub(1).is_some_and(|before| {
+                let other = &play.cast.movers[before];
+                other.is_like(mover)
+                    && (other.node, play.pod(other).is_ready) == (mover.node, play.pod(mover).is_ready)
+                    && play.steps[before] == play.steps[position]
+            });
+            if is_repeat {
+                continue;
+            }
+            if play.may_evict(position) {
+                moves.push((position, Step::Gone));
+            } else if play.is_pending(position) {
+                let mut homes = mover.candidates().map(|candidate| play.scene.homes(candidate));
+                let first = homes.next().unwrap_or_default();
+                if first.is_empty() && play.pod(mover).preempts_below > play.cast.lowest_priority {
+                    return None;
+                }
+                let homes = if first.is_empty() { homes.next().unwrap_or_default() } else { first };
+                moves.extend(homes.into_iter().map(|node| (position, Step::Placed(node))));
+            }
+        }
+        Some(moves)
+    }
+}

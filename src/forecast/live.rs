@@ -1,0 +1,72 @@
+//! Assessing the pods of a running cluster, and the rules that their replacements would be admitted with.
+
+use std::collections::HashMap;
+
+use crate::policy::{Among, Assessment, Case, Facts, Running, Settings, assess, undo};
+use crate::snapshot::{Bundle, Identity, Pod, Shape, Snapshot};
+use crate::workload::{Placement, Workload};
+
+pub struct Live<'a> {
+    pub snapshot: &'a Snapshot,
+    pub settings: &'a Settings,
+    bundle: Bundle<'a>,
+    /// Of each group, among the bundle's peers.
+    positions: HashMap<&'a Identity, usize>,
+}
+
+/// The rules of a pod that replaces another.
+pub struct Admitted {
+    pub placement: Placement,
+    /// Those of the next, if rescue would remove this one when it fits nowhere.
+    pub after_rescue: Option<Placement>,
+    /// Whether it is a StatefulSet's member whose remedy keeps a domain for each.
+    pub has_own_domain: bool,
+}
+
+impl<'a> Live<'a> {
+    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings) -> Self {
+        let bundle = Bundle::new(snapshot.peers().collect(), snapshot.budgets.iter().collect(), snapshot);
+        Self { snapshot, settings, bundle, positions: snapshot.groups.keys().zip(0..).collect() }
+    }
+
+    /// Every fact is given, so none can be lacking.
+    pub fn assess(&self, shape: &Shape, running: Option<Running>) -> Option<Assessment> {
+        let facts = Facts::in_snapshot(self.snapshot, &shape.pod, shape.controller.clone());
+        self.assess_with(&shape.pod, &facts, Some(&shape.workload), running)
+    }
+
+    pub fn assess_daemon_set(&self, template: &Workload, running: Running) -> Option<Assessment> {
+        self.assess_with(template, &Facts::in_snapshot(self.snapshot, template, None), None, Some(running))
+    }
+
+    /// `is_enforced` is whether the webhook fixes it.
+    pub fn admit(&self, pod: &Pod, is_enforced: bool) -> Admitted {
+        let shape = self.snapshot.shape_of(pod);
+        let mut facts = Facts::in_snapshot(self.snapshot, &shape.pod, shape.controller.clone());
+        facts.volumes = self.snapshot.claims(&pod.namespace, &pod.claims).into();
+        let assessed = is_enforced.then(|| self.assess_with(&shape.pod, &facts, None, None)).flatten();
+        let Some(Assessment { written, plan, .. }) = assessed else {
+            let placement = undo(&shape.pod).map_or_else(|| shape.pod.placement.clone(), |undone| undone.written);
+            return Admitted { placement, after_rescue: None, has_own_domain: false };
+        };
+        facts.replaces_rescued = true;
+        let is_rescued = plan.is_hard && self.settings.rescue.after.0.is_some();
+        let softened = is_rescued.then(|| self.assess_with(&shape.pod, &facts, None, None)).flatten();
+        let is_ours = |one| !written.placement.constraints.contains(one);
+        let has_own_domain = plan.placement.hard_constraints().any(|one| one.min_domains.is_some() && is_ours(one));
+        Admitted { after_rescue: softened.map(|next| next.plan.placement), has_own_domain, placement: plan.placement }
+    }
+
+    fn assess_with(
+        &self,
+        pod: &Workload,
+        facts: &Facts,
+        name: Option<&Identity>,
+        running: Option<Running>,
+    ) -> Option<Assessment> {
+        let mut case = Case::new(pod, &self.snapshot.topology, facts, self.settings);
+        let own = name.and_then(|name| self.positions.get(name)).copied();
+        (case.among, case.running) = (Some(Among { bundle: &self.bundle, own }), running);
+        assess(case).ok()
+    }
+}

@@ -1,0 +1,39 @@
+//! Pods that the scheduler has turned down, whoever is to blame.
+
+use crate::policy::rule::{Stage, Subject};
+use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
+use crate::snapshot::Nodes;
+use crate::text::listing;
+use crate::workload::Field;
+
+pub static RULE: Rule = Rule {
+    name: "unschedulable",
+    default: Action::Warn,
+    severity: Severity::Error,
+    looks_at: &[Subject::PendingPods],
+    stage: Stage::Result,
+    documentation: DOCUMENTATION,
+    check,
+};
+
+const DOCUMENTATION: &str = "
+A pod that the scheduler has turned down.
+
+Only `spreadguard audit` has this rule. It reports every such pod, DaemonSets' too, even of a workload that is otherwise
+left alone. It goes through the scheduler's filters, and names the node, taint, volume or other workload behind each
+one that closes a node. The filter that closes the last nodes comes first.
+
+Where those filters leave a node open, as for a claim that no volume fits, the scheduler's own message is quoted.
+`spreadguard audit KIND/NAME` shows all that stands in the way on each group of nodes.
+";
+
+#[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
+fn check(case: Case, _: &Nodes, plan: &mut Plan) -> Result<(), Need> {
+    for stuck in case.running.iter().flat_map(|running| running.turned_down) {
+        let verb = if stuck.pods.len() == 1 { "is" } else { "are" };
+        let problem = format!("{} {verb} Pending", listing(&stuck.pods, stuck.pods.len()));
+        let advice = format!("remove that cause; `audit pod/{}` shows all that closes each node", stuck.pods[0]);
+        plan.advise(RULE.fault(Field::Spec, problem, &stuck.cause), advice);
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The workloads and budgets that stand beside a workload: the rest of `preview`'s input, or of the cluster.
+
+use std::fmt;
+
+use super::catalog::{Catalog, Index};
+use super::{Budget, Snapshot};
+use crate::workload::{Kind, Labels, PodTerm, Selector, Workload};
+
+pub struct Peer<'a> {
+    pub kind: &'a str,
+    pub name: &'a str,
+    /// Its template, or one of its pods.
+    pub pod: &'a Workload,
+    pub replicas: usize,
+}
+
+pub struct Bundle<'a> {
+    pub peers: Vec<Peer<'a>>,
+    catalog: Catalog<'a>,
+    /// The peers, by their required anti-affinity.
+    repellers: Index,
+    /// The labels of the snapshot's pods, which can differ within a workload.
+    pods: Catalog<'a>,
+    /// Each with the replicas that it covers, unless some are daemons.
+    budgets: Vec<(&'a Budget, Option<usize>)>,
+    budget_index: Index,
+}
+
+impl<'a> Bundle<'a> {
+    /// `snapshot` has the namespaces' labels.
+    pub fn new(peers: Vec<Peer<'a>>, budgets: Vec<&'a Budget>, snapshot: &'a Snapshot) -> Self {
+        let catalog = Catalog::new(peers.iter().map(|peer| (peer.pod.namespace.as_str(), &peer.pod.labels)), snapshot);
+        let (mut repellers, mut budget_index) = (Index::default(), Index::default());
+        for (position, Peer { pod, .. }) in peers.iter().enumerate() {
+            for term in &pod.placement.affinity.apart.required {
+                if let Some(selector) = &term.label_selector {
+                    let is_confined = term.is_confined_to(&pod.namespace);
+                    catalog.file(&mut repellers, position, selector, &pod.namespace, is_confined);
+                }
+            }
+        }
+        let selecting = budgets.into_iter().filter_map(|budget| Some((budget, budget.spec.selector.as_ref()?)));
+        let budgets = selecting.enumerate().map(|(position, (budget, selector))| {
+            catalog.file(&mut budget_index, position, selector, &budget.namespace, true);
+            let covered = catalog.select(&budget.namespace, selector).into_iter().map(|at| &peers[at]);
+            let lasting = covered.filter(|peer| peer.pod.owner_kind() != Some(Kind::Job));
+            (budget, lasting.map(|peer| (peer.kind != Kind::DaemonSet.name()).then_some(peer.replicas)).sum())
+        });
+        let budgets = budgets.collect();
+        let unlike = snapshot.pods.iter().filter(|pod| pod.labels != snapshot.shape_of(pod).pod.labels);
+        let of_shapes = snapshot.shapes.iter().map(|shape| (shape.pod.namespace.as_str(), &shape.pod.labels));
+        let pods = Catalog::new(of_shapes.chain(unlike.map(|pod| (pod.namespace.as_str(), &pod.labels))), snapshot);
+        Self { peers, catalog, repellers, pods, budgets, budget_index }
+    }
+
+    /// The labels of the peers and pods that a selector matches.
+    pub fn select(&self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Labels> {
+        let catalogs = [&self.catalog, &self.pods].into_iter();
+        catalogs.flat_map(move |one| one.select(namespace, selector).into_iter().map(|at| one.labels(at)))
+    }
+
+    /// The positions of the peers that `pod` keeps away from, or that keep away from it, on any key.
+    pub fn rivals_of(&self, pod: &Workload) -> Vec<usize> {
+        let own = pod.placement.affinity.apart.required.iter();
+        let mut found: Vec<usize> =
+            own.flat_map(|term| self.catalog.selected_by(term, &pod.namespace, &pod.labels)).collect();
+        let others = self.repellers.selectors_for(&pod.namespace, &pod.labels).into_iter();
+        found.extend(others.filter(|at| self.terms_against(self.peers[*at].pod, pod).next().is_some()));
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The required anti-affinity terms of `pod` that select `other`.
+    pub fn terms_against<'p>(&self, pod: &'p Workload, other: &Workload) -> impl Iterator<Item = &'p PodTerm> {
+        pod.placement.affinity.apart.required.iter().filter(|term| {
+            // The placeholders of two workloads are equal, and their real labels will not be.
+            let is_per_revision =
+                term.match_label_keys.iter().any(|key| pod.kind.added_labels().contains(&key.as_str()));
+            !is_per_revision
+                && self.catalog.reaches(term, &pod.namespace, &other.namespace)
+                && term.selector(&pod.labels).is_some_and(|selector| selector.matches(&other.labels))
+        })
+    }
+
+    /// Those that cover its pods, each with all the replicas that it covers, if that is known.
+    pub fn budgets_over(&self, pod: &Workload) -> Vec<(&'a Budget, Option<usize>)> {
+        let positions = self.budget_index.selectors_for(&pod.namespace, &pod.labels).into_iter();
+        positions.map(|at| self.budgets[at]).filter(|(budget, _)| budget.covers(pod)).collect()
+    }
+}
+
+impl Peer<'_> {
+    /// Whether it keeps so many pods running, as Jobs and DaemonSets do not.
+    pub fn is_lasting(&self) -> bool {
+        self.replicas > 0 && self.pod.owner_kind() != Some(Kind::Job) && self.kind != Kind::DaemonSet.name()
+    }
+}
+
+impl fmt::Display for Peer<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{} {}", self.kind, self.name)
+    }
+}
+
+impl Snapshot {
+    /// One for each group, in their order.
+    pub fn peers(&self) -> impl Iterator<Item = Peer<'_>> {
+        self.groups.iter().map(|(name, group)| {
+            let shape = &self.shapes[group.main_shape()];
+            let replicas = shape.controller.as_ref().map_or(group.members.len(), |controller| controller.replicas);
+            Peer { kind: &name.kind, name: &name.name, pod: &shape.pod, replicas }
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Holding what `preview`, `audit` and `drill` say against a step.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::harness::Cluster;
+use crate::workloads::NAMESPACE;
+
+pub struct Commands<'a> {
+    pub cluster: &'a Cluster,
+    /// Flags.
+    pub policy: &'a [&'a str],
+}
+
+impl Commands<'_> {
+    pub fn preview(&self, objects: &[Value], wanted: &Value) -> Result<(), String> {
+        let input = self.cluster.write("input.json", &json!(objects).to_string()).display().to_string();
+        let nodes = self.cluster.write("nodes.json", &self.cluster.get("/api/v1/nodes").to_string());
+        let offline = self.run(&["preview", "-n", NAMESPACE, "-f", &input, "--nodes", nodes.to_str().unwrap()])?;
+        check_findings(&offline, wanted, |_| true)?;
+        check_findings(&self.run(&["preview", "-n", NAMESPACE, "-f", &input])?, wanted, |_| true)
+    }
+
+    pub fn audit(&self, wanted: &Value) -> Result<(), String> {
+        check_findings(&self.run(&["audit", "-n", NAMESPACE])?, wanted, |finding| finding["fixed"] == false)
+    }
+
+    pub fn drill(&self, wanted: &Value) -> Result<(), String> {
+        let event = if wanted["drain"].is_string() { "drain" } else { "lose" };
+        let (code, workloads) = self.run(&["drill", &format!("--{event}"), wanted[event].as_str().unwrap()])?;
+        let name = |one: &Value| one["name"].as_str().unwrap().to_owned();
+        let pending = workloads.iter().filter(|one| one["pending"] != 0).map(|one| (name(one), one["pending"].clone()));
+        let blocked: Vec<String> = workloads.iter().filter(|one| one["blockedBy"] != json!([])).map(name).collect();
+        let said = json!({"pending": pending.collect::<serde_json::Map<_, _>>(), "blocked": blocked, "code": code});
+        let fails = wanted["pending"].is_object() || wanted["blocked"].is_array();
+        let (pending, blocked) = (wanted.get("pending").cloned(), wanted.get("blocked").cloned());
+        let wanted = json!({"pending": pending.unwrap_or(json!({})), "blocked": blocked.unwrap_or(json!([])), "code": i32::from(fails)});
+        if said == wanted { Ok(()) } else { Err(json!(workloads).to_string()) }
+    }
+
+    fn run(&self, words: &[&str]) -> Result<(i32, Vec<Value>), String> {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_spreadguard"));
+        let output = command
+            .args(words)
+            .args(self.policy)
+            .args(["-o", "json", "--kubeconfig"])
+            .arg(&self.cluster.kubeconfig)
+            .output()
+            .unwrap();
+        match (output.status.code(), serde_json::from_slice::<Value>(&output.stdout)) {
+            (Some(code @ (0 | 1)), Ok(report)) => Ok((code, report["workloads"].as_array().unwrap().clone())),
+            _ => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
+        }
+    }
+}
+
+/// For each workload, words that its findings must have, or after `no ` must not. None means no finding and no patch.
+fn check_findings(
+    (code, workloads): &(i32, Vec<Value>),
+    wanted: &Value,
+    counts: fn(&Value) -> bool,
+) -> Result<(), String> {
+    for (name, words) in wanted.as_object().unwrap() {
+        let workload = workloads.iter().find(|one| one["name"] == **name).ok_or(format!("{name} is not reported"))?;
+        let findings =
+            workload["findings"].as_array().unwrap().iter().filter(|one| one["severity"] != "info" && counts(one));
+        let said: Vec<String> = findings.map(|one| format!("{}: {}", one["rule"], one["message"])).collect();
+        let words: Vec<&str> = words.as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+        let holds = |word: &&str| said.concat().contains(word.trim_start_matches("no ")) != word.starts_with("no ");
+        let is_right =
+            if words.is_empty() { said.is_empty() && workload["patch"] == json!([]) } else { words.iter().all(holds) };
+        if !is_right || (!said.is_empty() && *code != 1) {
+            return Err(format!("{name}: exit {code} with {said:?}"));
+        }
+    }
+    Ok(())
+}
