@@ -36,7 +36,7 @@ impl Forecast {
         }
     }
 
-    pub fn check(&self, cluster: &Cluster, workload: &Workload, is_enforced: bool) {
+    pub fn check(&self, cluster: &Cluster, workload: &Workload, is_enforced: bool, has_rivals: bool) {
         let is_daemon_set = workload.kind == "DaemonSet";
         let written = if is_daemon_set { workload.objects().remove(0) } else { workload.template() };
         let live = if is_daemon_set {
@@ -60,10 +60,11 @@ impl Forecast {
             assert_eq!(ours(&foreseen), ours(object), "preview and admission differ on {}", workload.name);
         }
 
-        // One pod of an operator's is previewed alone, and a worst case takes some node to be usable and all to have room.
+        // One pod of an operator's is previewed alone. A worst case takes some node to be usable, all to have room,
+        // and no other workload's pods to be in the way.
         let lacks_room = live.iter().any(|pod| pod["status"].to_string().contains("Insufficient"));
         let worst = &self.preview["worstCase"][if is_enforced { "after" } else { "before" }];
-        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() && !lacks_room {
+        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() && !lacks_room && !has_rivals {
             let mut placement = cluster.placement(NAMESPACE, &workload.selector());
             let pending = placement.remove("Pending").unwrap_or(0);
             let most = placement.into_values().max().unwrap_or(0);

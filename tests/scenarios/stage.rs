@@ -179,7 +179,8 @@ impl Stage<'_> {
         expect::wait(self.cluster, &workloads, expected)?;
         for workload in workloads {
             let made = forecasts.extract_if(.., |forecast| forecast.workload == workload.name);
-            made.for_each(|forecast| forecast.check(self.cluster, workload, self.mode == "enforce"));
+            let (is_enforced, has_rivals) = (self.mode == "enforce", self.scenario["rivals"] == true);
+            made.for_each(|forecast| forecast.check(self.cluster, workload, is_enforced, has_rivals));
         }
         self.forecasts = forecasts;
         Ok(())

@@ -39,6 +39,7 @@ scenarios:
 
   - name: siblings-need-more-zones-than-exist
     why: Each set keeps out of the others' zones, and there is one zone.
+    rivals: true
     nodes: [{name: worker, count: 3, labels: {topology.kubernetes.io/zone: a}}]
     workloads:
       - name: ring
@@ -174,7 +175,7 @@ scenarios:
       - {name: greedy, replicas: 1, cpu: "100"}
     steps:
       - create
-      - expect: {of: quorum, per_node: [1, 1, 1], within: 20}
+      - expect: {of: quorum, per_node: [1, 1, 1]}
       - add_nodes: [{name: new, cpu: 8}]
       - drain: old-0
       - expect: {of: quorum, running: 2, pending: 1, stays: 2}
@@ -182,6 +183,7 @@ scenarios:
 
   - name: repelled-by-somebody-else-s-rule
     why: The brokers' selector is too broad, so the exporter fits nowhere, and nothing in its own spec says why.
+    rivals: true
     nodes: *workers
     workloads:
       - name: broker

@@ -47,7 +47,7 @@ scenarios:
       - {name: plain, replicas: 3}
     steps:
       - create
-      - expect: {together: true, running: 19, within: 20, stays: 2}
+      - expect: {together: true, running: 19, stays: 2}
       - expect_drill: {lose: topology.kubernetes.io/zone=b, pending: {capped: 2, apart: 1, database: 1}}
       - lose: [b-0]
       - expect: {of: capped, running: 4, pending: 2}
