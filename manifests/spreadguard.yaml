@@ -191,6 +191,7 @@ spec:
             - --policy=/etc/spreadguard/policy/policy.yaml
             - --max-cache-age=5m
             - --shutdown-delay=5s
+            - --lease=spreadguard
             - --log-format=json
             - --log-level=info
             - --tls-secret=spreadguard-tls

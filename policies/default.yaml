@@ -29,7 +29,7 @@ rules:
   dead-affinity: warn
   too-few-domains: warn
   rollout-deadlock: warn
-  stacked-replicas: warn
+  stacked-replicas: warn # `off` also stops rebalancing
 
 owners:
   # More owner kinds, as Kind.group, that replace a removed pod. ReplicaSet, StatefulSet, Strimzi's StrimziPodSet
@@ -45,3 +45,9 @@ rescue:
   # The upper bound. So long wait one StatefulSet member whose own node is away, and a pod that others are being
   # preempted for. `never` switches rescue off.
   after: 5m
+
+# Only in namespaces labelled spreadguard.io/rebalance=true.
+rebalance:
+  # How long a workload must have been whole, still and stacked before a pod is moved. With `never`, scale-downs are
+  # still ordered.
+  after: 10m

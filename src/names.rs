@@ -1,11 +1,16 @@
 //! The labels and annotations that are spreadguard's interface.
 
 pub const MODE_LABEL: &str = "spreadguard.io/mode";
+pub const REBALANCE_LABEL: &str = "spreadguard.io/rebalance";
 pub const REMEDY_LABEL: &str = "spreadguard.io/remedy";
 pub const REMEDY_HARD: &str = "hard";
 pub const SKIP: &str = "spreadguard.io/skip";
 pub const MERGE_TERMS: &str = "spreadguard.io/merge-terms";
 pub const APPLIED: &str = "spreadguard.io/applied";
 pub const PREVIEW: &str = "spreadguard.io/preview";
+/// A copy of the deletion cost that we wrote, which tells it from anyone else's.
+pub const OWN_COST: &str = "spreadguard.io/deletion-cost";
+/// On a dry run by which the leader learns whether the webhook is called. It holds an owner's UID.
+pub const PROBE: &str = "spreadguard.io/probe";
 /// How the name of our entry in a `MutatingWebhookConfiguration` ends.
 pub const WEBHOOK_SUFFIX: &str = "spreadguard.io";

@@ -8,8 +8,12 @@ imagePullSecrets: []
 replicas: 2
 
 # A policy file's contents; see docs/policy.md. Running pods pick up a change.
-# `rescue: {after: never}` also takes away every permission on pods.
+# `rescue: {after: never}` also takes away rescue's permissions on pods.
 policy: {}
+
+rebalance:
+  # Grants what namespaces labelled spreadguard.io/rebalance=true need: to annotate and evict pods. See docs/upkeep.md.
+  enabled: false
 
 webhook:
   timeoutSeconds: 3
@@ -41,6 +45,7 @@ metrics:
     labels: {}
 
 # Enough for 5,000 nodes; see docs/performance.md. The limit leaves room for many very large reviews at once.
+# With rebalancing, request 1Mi more for each 1,000 pods in labelled namespaces.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}

@@ -12,7 +12,7 @@ use tracing_subscriber::prelude::*;
 
 use super::{Common, Status};
 use crate::server::certificates::SelfIssued;
-use crate::server::{self, Options, Tls};
+use crate::server::{self, Options, Seat, Tls};
 
 const SELF_ISSUED: &str = "Self-issued certificates (without --tls-cert)";
 
@@ -44,10 +44,13 @@ pub struct Serve {
     /// error, warn, info, or debug for a line a review
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
-
-    /// The Secret's namespace [default: the pod's own, or the kubeconfig context's]
-    #[arg(short, long, value_name = "NS", value_parser = super::object_name, help_heading = SELF_ISSUED)]
+    /// Where its own Secret, Lease and ConfigMap are [default: the pod's namespace, or the kubeconfig context's]
+    #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
     namespace: Option<String>,
+    /// The Lease that picks the replica which rebalances. Moves are noted in the ConfigMap NAME-moves
+    #[arg(long, value_name = "NAME", default_value = "spreadguard", value_parser = super::object_name)]
+    lease: String,
+
     /// The Secret in which the replicas share them
     #[arg(long, value_name = "NAME", default_value = "spreadguard-tls", value_parser = super::object_name, help_heading = SELF_ISSUED)]
     tls_secret: String,
@@ -76,10 +79,11 @@ impl Serve {
         );
         self.start_logging();
         let cluster = self.common.access().connect().await?;
+        let namespace = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
         let tls = match self.tls_cert.zip(self.tls_key) {
             Some((certificate, key)) => Tls::Files { certificate, key },
             None => Tls::SelfIssued(SelfIssued {
-                namespace: self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned()),
+                namespace: namespace.clone(),
                 secret: self.tls_secret,
                 webhook_configuration: self.webhook_config,
                 certificate_lifetime: self.cert_lifetime,
@@ -90,6 +94,7 @@ impl Serve {
             listen: self.listen,
             metrics_listen: self.metrics_listen,
             tls,
+            seat: Seat::new(namespace, self.lease),
             policy: self.common.policy,
             max_cache_age: self.max_cache_age,
             shutdown_delay: self.shutdown_delay,

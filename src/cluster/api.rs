@@ -1,10 +1,11 @@
 //! What is added to kube's `Api`: a time limit, paging, and errors that name the step that failed.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kube::api::{ApiResource, ListParams};
-use kube::{Api, Client};
+use kube::{Api, Client, Config};
 
 use super::Slim;
 use crate::workload::{Invalid, is_dns_name};
@@ -40,9 +41,20 @@ impl ApiError {
 pub struct Cluster {
     pub client: Client,
     pub(super) server: String,
+    /// What `client` was made from, unless it is a mock.
+    pub(super) config: Option<Arc<Config>>,
 }
 
 impl Cluster {
+    /// kube tries a 429 again 15 times, which would turn a budget's refusal into a time-out, or a late eviction.
+    pub fn without_retries(&self) -> Result<Self, ApiError> {
+        let Some(mut config) = self.config.as_deref().cloned() else { return Ok(self.clone()) };
+        config.default_retry = false;
+        let client =
+            Client::try_from(config).map_err(|_| ApiError::new("connect", None, "the credentials are unreadable"))?;
+        Ok(Self { client, ..self.clone() })
+    }
+
     /// Sends one of kube's requests. `step` is for the error.
     pub async fn send<T>(&self, step: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
         let error = match tokio::time::timeout(REQUEST_TIMEOUT, Box::pin(request)).await {

@@ -39,7 +39,8 @@ impl Access {
         let mut config = config.with_context(source)?;
         config.connect_timeout = Some(Duration::from_secs(10));
         let server = config.cluster_url.to_string();
-        Ok(Cluster { client: Client::try_from(config).map_err(explain).with_context(source)?, server })
+        let client = Client::try_from(config.clone()).map_err(explain).with_context(source)?;
+        Ok(Cluster { client, server, config: Some(config.into()) })
     }
 
     async fn configure(&self, mut file: Kubeconfig) -> Result<Config> {

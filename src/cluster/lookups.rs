@@ -21,7 +21,7 @@ const MOST_CLAIMS: usize = 64;
 const MOST_SELECTORS: usize = 4;
 const MOST_LABEL_SETS: usize = 16;
 const PAGE: u32 = 250;
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 type Answer<T> = Result<T, ApiError>;
 
@@ -173,7 +173,8 @@ impl Lookups {
         };
         // Two workloads of one chart are created within a moment, so "none" soon stops being true.
         let lasts = |found: &Answer<Vec<Labels>>| found.as_ref().is_ok_and(|labels| !labels.is_empty());
-        self.bounded(pod.into(), deadline, self.selected.get((&pod.namespace, selector), Box::pin(fetching), lasts)).await
+        self.bounded(pod.into(), deadline, self.selected.get((&pod.namespace, selector), Box::pin(fetching), lasts))
+            .await
     }
 
     async fn budgets(&self, namespace: &str) -> Answer<Vec<Budget>> {

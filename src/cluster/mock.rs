@@ -58,6 +58,7 @@ pub fn cluster(answer: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> (Clus
             http::Response::builder().status(reply.status).body(Body::from(reply.body.into_bytes()))
         }
     });
-    let cluster = Cluster { client: kube::Client::new(service, "default"), server: "the mock".to_owned() };
+    let cluster =
+        Cluster { client: kube::Client::new(service, "default"), server: "the mock".to_owned(), config: None };
     (cluster, move || calls.lock().unwrap().clone())
 }

@@ -12,8 +12,8 @@ mod watch;
 
 pub use self::api::{ApiError, Cluster, optional};
 pub use self::connect::Access;
-pub use self::lookups::{Failure, Lookups, Subject};
+pub use self::lookups::{Failure, Lookups, Subject, UNFINISHED};
 pub use self::recent::Recent;
 pub use self::slim::{Slim, resource};
 pub use self::survey::{Gaps, Survey};
-pub use self::watch::{Freshness, Mirror, Watch};
+pub use self::watch::{ByNamespace, Freshness, Mirror, Watch};

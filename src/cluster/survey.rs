@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indicatif::ProgressBar;
 use kube::api::ListParams;
 
-use super::{ApiError, Cluster, Slim, optional, resource};
+use super::{ApiError, Cluster, Slim, UNFINISHED, optional, resource};
 use crate::snapshot::{Builder, Part, Snapshot};
 use crate::workload::parse;
 
@@ -94,7 +94,7 @@ impl<'a> Survey<'a> {
         let resource = resource(part.type_names());
         self.progress.reset();
         self.progress.set_message(format!("reading {}", resource.plural));
-        let field_selector = (part == Part::Pod).then(|| "status.phase!=Succeeded,status.phase!=Failed".to_owned());
+        let field_selector = (part == Part::Pod).then(|| UNFINISHED.to_owned());
         let params = ListParams { limit: Some(PAGE), field_selector, ..ListParams::default() };
         let each = |object: &Slim, remaining: u64| {
             if let Err(fault) = self.builder.add(part, object.json(), "") {

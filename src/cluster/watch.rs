@@ -4,7 +4,10 @@
 //! Here the server is asked to end each watch after a short while. That comes from its cache, so only a read from etcd
 //! afterwards confirms that nothing was missed.
 
+mod among;
+
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -16,6 +19,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
+pub use self::among::ByNamespace;
 use super::{ApiError, Cluster, Slim, resource};
 use crate::snapshot::Part;
 use crate::workload::{Invalid, parse};
@@ -67,7 +71,10 @@ impl Freshness {
 
 pub struct Watch<'a> {
     pub cluster: &'a Cluster,
-    pub part: Part,
+    /// Its `apiVersion` and `kind`.
+    pub kind: (&'static str, &'static str),
+    /// `None` is all.
+    pub namespace: Option<&'a str>,
     pub labels: Option<String>,
     pub fields: Option<String>,
     /// How often a quiet watch is confirmed.
@@ -84,27 +91,33 @@ struct Progress {
     listing: Duration,
 }
 
+impl Progress {
+    fn new() -> Self {
+        Self { version: None, pause: FIRST_RETRY, listing: Duration::ZERO }
+    }
+
+    async fn recover(&mut self, error: &ApiError) {
+        warn!(%error, "watch interrupted");
+        if error.code == Some(GONE) {
+            self.version = None;
+        }
+        // At random, or every replica would come back at once. A slow list is followed by as long a rest.
+        sleep(self.pause.mul_f64(0.5 + fastrand::f64()) + std::mem::take(&mut self.listing)).await;
+        self.pause = LAST_RETRY.min(self.pause * 2);
+    }
+}
+
 impl Watch<'_> {
     /// Never returns.
     pub async fn run(self, mut mirror: impl Mirror) {
-        let mut progress = Progress { version: None, pause: FIRST_RETRY, listing: Duration::ZERO };
+        let mut progress = Progress::new();
         loop {
             let Err(error) = self.follow(&mut mirror, &mut progress).await;
-            warn!(%error, "watch interrupted");
-            if error.code == Some(GONE) {
-                progress.version = None;
-            }
-            // At random, or every replica would come back at once. A slow list is followed by as long a rest.
-            sleep(progress.pause.mul_f64(0.5 + fastrand::f64()) + std::mem::take(&mut progress.listing)).await;
-            progress.pause = LAST_RETRY.min(progress.pause * 2);
+            progress.recover(&error).await;
         }
     }
 
-    async fn follow(
-        &self,
-        mirror: &mut impl Mirror,
-        progress: &mut Progress,
-    ) -> Result<std::convert::Infallible, ApiError> {
+    async fn follow(&self, mirror: &mut impl Mirror, progress: &mut Progress) -> Result<Infallible, ApiError> {
         let mut length = self.heartbeat;
         let version = if let Some(known) = &mut progress.version {
             self.check_storage(known).await?;
@@ -134,22 +147,29 @@ impl Watch<'_> {
             ..ListParams::default()
         };
         // To find a few pods, a list from storage would read them all. The watch makes up for what the cache lags by.
-        let params = if self.part == Part::Pod { params.match_any() } else { params.limit(PAGE) };
-        let (resource, mut keys) = (resource(self.part.type_names()), HashSet::new());
+        let params = if self.is_of_pods() { params.match_any() } else { params.limit(PAGE) };
+        let (resource, mut keys) = (resource(self.kind), HashSet::new());
         let each = |object: &Slim, _| _ = keys.insert(self.apply(mirror, object));
-        let version = self.cluster.list(&resource, None, params, each).await?;
+        let version = self.cluster.list(&resource, self.namespace, params, each).await?;
         mirror.keep_only(&keys);
         self.freshness.confirm();
         info!(resource = resource.plural, count = keys.len(), "listed");
         Ok(version)
     }
 
-    /// Asks etcd for one key. It fails if etcd does not answer, or is behind us because it was restored from a backup.
-    async fn check_storage(&self, version: &str) -> Result<(), ApiError> {
-        let api = self.cluster.slim(&resource(self.part.type_names()), (self.part == Part::Pod).then_some("default"));
-        let one_key = ListParams::default().fields("metadata.name=spreadguard").limit(1);
+    /// Asks etcd for one key, and gives its revision.
+    async fn stored_version(&self) -> Result<String, ApiError> {
+        let api = self.cluster.slim(&resource(self.kind), self.namespace.or(self.is_of_pods().then_some("default")));
+        // Its permission may be for that one name.
+        let name = self.fields.as_deref().filter(|fields| fields.starts_with("metadata.name="));
+        let one_key = ListParams::default().fields(name.unwrap_or("metadata.name=spreadguard")).limit(1);
         let page = self.in_time(GRACE, self.cluster.send(&self.step(), api.list(&one_key))).await?;
-        let stored = page.metadata.resource_version.unwrap_or_default();
+        Ok(page.metadata.resource_version.unwrap_or_default())
+    }
+
+    /// Fails if etcd does not answer, or is behind us because it was restored from a backup.
+    async fn check_storage(&self, version: &str) -> Result<(), ApiError> {
+        let stored = self.stored_version().await?;
         match (stored.parse::<u64>(), version.parse::<u64>()) {
             (Ok(stored), Ok(ours)) if stored < ours => Err(self.error(Some(GONE), "its storage has gone back in time")),
             _ => Ok(()),
@@ -169,7 +189,7 @@ impl Watch<'_> {
             timeout,
             ..WatchParams::default()
         };
-        let api = self.cluster.slim(&resource(self.part.type_names()), None);
+        let api = self.cluster.slim(&resource(self.kind), self.namespace);
         let request =
             Request::new(api.resource_url()).watch(&params, version).map_err(|error| self.error(None, error))?;
         let mut lines =
@@ -195,7 +215,7 @@ impl Watch<'_> {
     fn apply(&self, mirror: &mut impl Mirror, object: &Slim) -> String {
         let key = object.key();
         if let Err(fault) = mirror.apply(&key, object.json()) {
-            warn!(kind = self.part.type_names().1, key, field = fault.path.join("."), "unreadable object left out");
+            warn!(kind = self.kind.1, key, field = fault.path.join("."), "unreadable object left out");
             mirror.remove(&key);
         }
         key
@@ -209,8 +229,12 @@ impl Watch<'_> {
         timeout(time, request).await.map_err(|_| self.error(None, "the API server went silent"))?
     }
 
+    fn is_of_pods(&self) -> bool {
+        self.kind == Part::Pod.type_names()
+    }
+
     fn step(&self) -> String {
-        format!("watch {}", resource(self.part.type_names()).plural)
+        format!("watch {}", resource(self.kind).plural)
     }
 
     fn error(&self, code: Option<u16>, cause: impl std::fmt::Display) -> ApiError {

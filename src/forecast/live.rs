@@ -1,9 +1,10 @@
 //! Assessing the pods of a running cluster, and the rules that their replacements would be admitted with.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use crate::policy::{Among, Assessment, Case, Facts, Running, Settings, assess, undo};
-use crate::snapshot::{Bundle, Identity, Pod, Shape, Snapshot};
+use crate::policy::{Among, Assessment, Case, Facts, Running, Settings, Steering, assess, undo};
+use crate::snapshot::{Budget, Bundle, Identity, Pod, Shape, Snapshot};
 use crate::workload::{Placement, Workload};
 
 pub struct Live<'a> {
@@ -16,6 +17,8 @@ pub struct Live<'a> {
 
 /// The rules of a pod that replaces another.
 pub struct Admitted {
+    /// As its author wrote them.
+    pub written: Placement,
     pub placement: Placement,
     /// Those of the next, if rescue would remove this one when it fits nowhere.
     pub after_rescue: Option<Placement>,
@@ -42,19 +45,36 @@ impl<'a> Live<'a> {
     /// `is_enforced` is whether the webhook fixes it.
     pub fn admit(&self, pod: &Pod, is_enforced: bool) -> Admitted {
         let shape = self.snapshot.shape_of(pod);
-        let mut facts = Facts::in_snapshot(self.snapshot, &shape.pod, shape.controller.clone());
-        facts.volumes = self.snapshot.claims(&pod.namespace, &pod.claims).into();
+        let mut facts = self.facts_of(pod);
         let assessed = is_enforced.then(|| self.assess_with(&shape.pod, &facts, None, None)).flatten();
         let Some(Assessment { written, plan, .. }) = assessed else {
             let placement = undo(&shape.pod).map_or_else(|| shape.pod.placement.clone(), |undone| undone.written);
-            return Admitted { placement, after_rescue: None, has_own_domain: false };
+            return Admitted { written: placement.clone(), placement, after_rescue: None, has_own_domain: false };
         };
         facts.replaces_rescued = true;
         let is_rescued = plan.is_hard && self.settings.rescue.after.0.is_some();
         let softened = is_rescued.then(|| self.assess_with(&shape.pod, &facts, None, None)).flatten();
         let is_ours = |one| !written.placement.constraints.contains(one);
         let has_own_domain = plan.placement.hard_constraints().any(|one| one.min_domains.is_some() && is_ours(one));
-        Admitted { after_rescue: softened.map(|next| next.plan.placement), has_own_domain, placement: plan.placement }
+        let after_rescue = softened.map(|next| next.plan.placement);
+        Admitted { written: written.placement, placement: plan.placement, after_rescue, has_own_domain }
+    }
+
+    /// The rules of the replacement of a pod that is being moved.
+    pub(super) fn admit_steered(&self, pod: &Pod, steering: &Steering) -> Option<Placement> {
+        let facts = Facts { steering: Some(Arc::new(steering.clone())), ..self.facts_of(pod) };
+        Some(self.assess_with(&self.snapshot.shape_of(pod).pod, &facts, None, None)?.plan.placement)
+    }
+
+    /// Each with all the replicas that it covers, if that is known.
+    pub(super) fn budgets_over(&self, pod: &Workload) -> Vec<(&'a Budget, Option<usize>)> {
+        self.bundle.budgets_over(pod)
+    }
+
+    fn facts_of(&self, pod: &Pod) -> Facts {
+        let shape = self.snapshot.shape_of(pod);
+        let volumes = self.snapshot.claims(&pod.namespace, &pod.claims).into();
+        Facts { volumes, ..Facts::in_snapshot(self.snapshot, &shape.pod, shape.controller.clone()) }
     }
 
     fn assess_with(

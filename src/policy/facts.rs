@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Steering;
 use crate::snapshot::{Budget, Claim, Snapshot};
 use crate::workload::{Controller, Labels, NamespaceSelector, Selector, Workload};
 
@@ -17,6 +18,8 @@ pub struct Facts {
     pub namespace_selector: Option<NamespaceSelector>,
     /// Whether a hard remedy has just kept this pod's predecessor down.
     pub replaces_rescued: bool,
+    /// Where its predecessor is being moved.
+    pub steering: Option<Arc<Steering>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -25,6 +25,7 @@ mod rule;
 mod rules;
 mod settings;
 mod skew;
+mod steering;
 mod undo;
 
 pub use self::assessment::{Assessment, Earlier, assess};
@@ -39,4 +40,5 @@ pub use self::rule::Rule;
 use self::rule::Subject;
 pub use self::rules::ALL as RULES;
 pub use self::settings::{Action, Settings};
+pub use self::steering::Steering;
 pub use self::undo::undo;

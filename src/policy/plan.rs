@@ -65,6 +65,7 @@ impl Plan {
             Kind::DaemonSet => &[Subject::DaemonSets],
             Kind::Resource => &[Subject::Resources],
             _ if case.running.is_some() => &[Subject::Pods, Subject::RunningPods],
+            _ if case.facts.steering.is_some() => &[Subject::Pods, Subject::Replacements],
             _ => &[Subject::Pods],
         };
         plan.run(case, nodes, subjects)?;
@@ -77,7 +78,7 @@ impl Plan {
         for rule in IN_ORDER.iter().filter(applies) {
             let earlier_edits = self.edits.len();
             (rule.check)(case, &nodes, self)?;
-            self.has_judged_running_pods |= rule.looks_at.contains(&Subject::RunningPods);
+            self.has_judged_running_pods |= case.running.is_some() && rule.looks_at.contains(&Subject::RunningPods);
             if self.edits[earlier_edits..].iter().any(Edit::narrows_the_nodes) {
                 nodes = case.topology.usable(&self.placement, &case.workload.tolerations);
             }
@@ -91,20 +92,23 @@ impl Plan {
             return self
                 .advise(fault, "correct it in this resource; the webhook can only mend the pods that come of it");
         }
-        let may_fix = case.action(fault.rule) == Action::Fix;
-        let mut finding = Finding { fault, outcome: Outcome::Fixed(fix.summary) };
-        if may_fix {
-            for edit in &fix.edits {
-                let change = edit.change_to(&self.placement);
-                self.changes.extend(change.clone());
-                change.into_iter().for_each(|change| change.apply(&mut self.placement));
-            }
-            self.edits.extend(fix.edits);
-            self.is_hard |= fix.is_hard;
-        } else {
-            finding.withhold("the policy only warns");
+        if case.action(fault.rule) == Action::Fix {
+            return self.enact(fault, fix);
         }
+        let mut finding = Finding { fault, outcome: Outcome::Fixed(fix.summary) };
+        finding.withhold("the policy only warns");
         self.push(finding);
+    }
+
+    pub(super) fn enact(&mut self, fault: Fault, fix: Fix) {
+        for edit in &fix.edits {
+            let change = edit.change_to(&self.placement);
+            self.changes.extend(change.clone());
+            change.into_iter().for_each(|change| change.apply(&mut self.placement));
+        }
+        self.edits.extend(fix.edits);
+        self.is_hard |= fix.is_hard;
+        self.push(Finding { fault, outcome: Outcome::Fixed(fix.summary) });
     }
 
     pub(super) fn advise(&mut self, fault: Fault, advice: impl Into<String>) {

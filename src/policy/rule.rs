@@ -31,7 +31,9 @@ pub(super) enum Subject {
     Resources,
     /// Any of those that has none.
     Unplaceable,
-    /// The pods of a workload where they are now, which only `audit` knows.
+    /// A pod that replaces one which is being moved.
+    Replacements,
+    /// The pods of a workload where they are now, which only `audit` and upkeep know.
     RunningPods,
     /// Those of them that have no node, even where the workload is left alone.
     PendingPods,

@@ -38,6 +38,7 @@ pub struct Settings {
     pub rules: BTreeMap<RuleName, Action>,
     pub owners: Owners,
     pub rescue: Rescue,
+    pub rebalance: Rebalance,
     /// More scheduler names that mean kube-scheduler, such as its profiles. Other schedulers' pods are left alone.
     pub schedulers: Vec<SchedulerName>,
 }
@@ -100,6 +101,13 @@ pub struct Rescue {
     pub when_full: Patience,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping with `after`")]
+pub struct Rebalance {
+    /// How long a workload must have been whole, still and stacked before a pod is moved. `never` moves none.
+    pub after: Patience,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
@@ -137,7 +145,19 @@ impl Default for Rescue {
     }
 }
 
+impl Default for Rebalance {
+    fn default() -> Self {
+        Self { after: Patience(Some(Duration::from_mins(10))) }
+    }
+}
+
 impl Settings {
+    /// Why a moved pod's replacement may not be given a hard rule, if there is a reason.
+    pub fn against_steering(&self) -> Option<&'static str> {
+        let is_soft = (self.remedy == RemedyStyle::Soft).then_some("the policy's remedy is soft");
+        is_soft.or(self.rescue.after.0.is_none().then_some("the policy has rescue off"))
+    }
+
     pub(super) fn action(&self, rule: &Rule) -> Action {
         self.rules.get(&RuleName(rule.name)).copied().unwrap_or(rule.default)
     }

@@ -28,6 +28,7 @@ const QUIET_FOR: Duration = Duration::from_mins(10);
 const UNTIL_STORED: Duration = Duration::from_millis(500);
 const MESSAGE_BYTES: usize = 1024;
 const PAGE: u32 = 250;
+const GOOD_NEWS: [&str; 3] = ["PlacementFixed", "MovingPod", "PodMoved"];
 
 pub struct Events {
     queue: mpsc::Sender<Notice>,
@@ -49,6 +50,14 @@ pub struct About {
 impl About {
     pub fn owner(namespace: &str, owner: &Owner) -> Self {
         Self { namespace: namespace.to_owned(), object: owner.clone(), unnamed_pod: None }
+    }
+
+    /// The Event is kept in the namespace itself, where its users look.
+    pub fn namespace(name: &str) -> Self {
+        Self::owner(
+            name,
+            &Owner { api_version: "v1".into(), kind: "Namespace".into(), name: name.into(), ..Owner::default() },
+        )
     }
 }
 
@@ -157,7 +166,7 @@ async fn write(notice: Notice, cluster: &Cluster, lookups: &Lookups) -> Result<(
             uid: Some(subject.uid),
             ..ObjectReference::default()
         },
-        type_: Some(if reason == "PlacementFixed" { "Normal" } else { "Warning" }.into()),
+        type_: Some(if GOOD_NEWS.contains(&reason) { "Normal" } else { "Warning" }.into()),
         reason: Some(reason.into()),
         message: Some(message),
         source: Some(EventSource { component: Some("spreadguard".into()), host: None }),

@@ -27,6 +27,10 @@ pub struct Metrics {
     pub lookups: Results,
     pub events: Results,
     pub rescues: Results,
+    pub upkeep_leader: Gauge,
+    pub stacked_workloads: Gauge,
+    pub moves: Results,
+    pub deletion_costs: Results,
 }
 
 /// A counter by `result`. Each series starts at 0, so that an alert sees its first increase.
@@ -113,6 +117,25 @@ impl Metrics {
                 "rescues",
                 "Removals of pods that a hard remedy kept unscheduled",
                 &["removed", "failed"],
+            ),
+            upkeep_leader: add(to, "upkeep_leader", "1 on the replica that rebalances", Gauge::default()),
+            stacked_workloads: add(
+                to,
+                "stacked_workloads",
+                "Stacked workloads in namespaces that ask for rebalancing; 0 but on the leader",
+                Gauge::default(),
+            ),
+            moves: Results::register(
+                to,
+                "moves",
+                "Moves of stacked pods",
+                &["moved", "futile", "unready", "abandoned", "refused", "failed"],
+            ),
+            deletion_costs: Results::register(
+                to,
+                "deletion_costs",
+                "Writes of a pod's deletion cost",
+                &["written", "failed"],
             ),
             registry,
         }

@@ -3,7 +3,7 @@
 //! ```text
 //! routes ─> admission ─> policy::assess ─> patch ─> answer                (actix's workers)
 //!             ^   └─> metrics, events
-//! supervisor: view, rescue, certificates, reload, the writing of Events   (the main thread)
+//! supervisor: view, rescue, upkeep, certificates, reload, Events          (the main thread)
 //! ```
 
 pub mod admission;
@@ -15,6 +15,8 @@ mod rescue;
 mod routes;
 mod state;
 mod supervisor;
+mod upkeep;
 mod view;
 
 pub use self::supervisor::{Options, Tls, serve};
+pub use self::upkeep::Seat;

@@ -13,6 +13,7 @@ use super::certificates::Certificate;
 use super::events::Events;
 use super::metrics::Metrics;
 use super::rescue::Softened;
+use super::upkeep::Journal;
 use super::view::View;
 use crate::cluster::{Cluster, Failure, Lookups, Subject};
 use crate::policy::{Assessment, Facts, Need, Settings};
@@ -25,6 +26,7 @@ pub struct State {
     pub settings: ArcSwap<Settings>,
     pub lookups: Lookups,
     pub softened: Softened,
+    pub journal: ArcSwap<Journal>,
     pub events: Events,
     pub metrics: Arc<Metrics>,
     pub certificate: Arc<Certificate>,
@@ -50,6 +52,7 @@ impl State {
             settings: ArcSwap::from_pointee(settings),
             lookups,
             softened: Softened::new(),
+            journal: ArcSwap::default(),
             events: Events::new(metrics.clone()),
             metrics,
             certificate: Arc::new(Certificate::new()?),
@@ -85,8 +88,14 @@ impl Context for State {
         deadline: Instant,
         assess: impl Fn(&Facts) -> Result<Assessment, Need>,
     ) -> Assessment {
-        let facts = Facts { replaces_rescued: self.softened.includes(workload), ..facts };
+        let steering = self.journal.load().steering_for(workload);
+        let steering = steering.filter(|_| self.view.rebalancing.borrow().contains(&workload.namespace));
+        let facts = Facts { replaces_rescued: self.softened.includes(workload), steering, ..facts };
         self.lookups.settle(workload, facts, deadline, assess).await
+    }
+
+    fn is_steering(&self, namespace: &str, owner: &str) -> bool {
+        self.journal.load().move_of(namespace, owner).is_some_and(|one| one.steering.is_some())
     }
 
     fn report(&self, report: &Report) {

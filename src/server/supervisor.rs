@@ -18,6 +18,7 @@ use super::reload::Files;
 use super::rescue::Rescue;
 use super::routes;
 use super::state::State;
+use super::upkeep::{self, Seat};
 use crate::cluster::Cluster;
 use crate::manifest::load_policy;
 
@@ -33,6 +34,7 @@ pub struct Options {
     pub listen: SocketAddr,
     pub metrics_listen: Option<SocketAddr>,
     pub tls: Tls,
+    pub seat: Seat,
     pub policy: Option<PathBuf>,
     pub max_cache_age: Duration,
     pub shutdown_delay: Duration,
@@ -69,6 +71,7 @@ pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
         tokio::join!(
             state.view.run(&state.cluster),
             Rescue(&state).run(),
+            Box::pin(upkeep::run(&state, &options.seat)),
             state.events.write_all(&state.cluster, &state.lookups),
             policy_file.on_change(|| reload_policy(&options, &state)),
             keep_certificate(&options.tls, certificate_files, &state),

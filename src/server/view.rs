@@ -1,12 +1,12 @@
 //! The webhook's running view of the nodes and of the namespaces that have opted in.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use crate::cluster::{Cluster, Freshness, Mirror, Watch};
 use crate::names::MODE_LABEL;
@@ -20,6 +20,8 @@ const REST: u32 = 9;
 pub struct View {
     pub topology: ArcSwap<Topology>,
     namespaces: RwLock<HashMap<String, Arc<Namespace>>>,
+    /// The names of those that ask for upkeep.
+    pub rebalancing: watch::Sender<BTreeSet<String>>,
     nodes_seen: Freshness,
     namespaces_seen: Freshness,
     max_age: Duration,
@@ -28,7 +30,14 @@ pub struct View {
 impl View {
     pub fn new(max_age: Duration) -> Self {
         let (nodes_seen, namespaces_seen) = (Freshness::new(), Freshness::new());
-        Self { topology: ArcSwap::default(), namespaces: RwLock::default(), nodes_seen, namespaces_seen, max_age }
+        Self {
+            topology: ArcSwap::default(),
+            namespaces: RwLock::default(),
+            rebalancing: watch::Sender::default(),
+            nodes_seen,
+            namespaces_seen,
+            max_age,
+        }
     }
 
     pub fn is_listed(&self) -> bool {
@@ -54,9 +63,10 @@ impl View {
 
     /// Never returns.
     pub async fn run(&self, cluster: &Cluster) {
-        let watch = |part, labels, freshness| Watch {
+        let watch = |part: Part, labels, freshness| Watch {
             cluster,
-            part,
+            kind: part.type_names(),
+            namespace: None,
             labels,
             fields: None,
             heartbeat: self.heartbeat(),
@@ -122,15 +132,20 @@ impl NamespaceMirror<'_> {
 
 impl Mirror for NamespaceMirror<'_> {
     fn apply(&mut self, name: &str, json: &str) -> Result<(), Invalid> {
-        self.all().insert(name.to_owned(), Arc::new(parse(json)?));
+        let namespace: Namespace = parse(json)?;
+        let asks = namespace.rebalances();
+        self.all().insert(name.to_owned(), Arc::new(namespace));
+        self.0.rebalancing.send_if_modified(|all| if asks { all.insert(name.to_owned()) } else { all.remove(name) });
         Ok(())
     }
 
     fn remove(&mut self, name: &str) {
         self.all().remove(name);
+        self.0.rebalancing.send_if_modified(|all| all.remove(name));
     }
 
     fn keep_only(&mut self, names: &HashSet<String>) {
         self.all().retain(|name, _| names.contains(name));
+        self.0.rebalancing.send_modify(|all| all.retain(|name| names.contains(name)));
     }
 }

@@ -7,75 +7,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{
-    Autoscaler, Budget, Claim, Identity, NodeObject, NodeStore, Pod, Resources, Shape, Snapshot, VolumeObject,
-    registration,
+    Autoscaler, Budget, Claim, Identity, NodeObject, NodeStore, Part, Pod, Resources, Shape, Snapshot, Stay, Topology,
+    VolumeObject, progress, registration,
 };
 use crate::names;
-use crate::workload::{Controller, Invalid, Kind, Namespace, NodeTerms, Object, Owner, Selector, Workload, parse};
+use crate::workload::{
+    Controller, Invalid, Kind, Metadata, Namespace, NodeTerms, Object, Owner, Selector, Workload, parse,
+};
 
-/// The kinds of object that a snapshot is made of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Part {
-    Node,
-    Namespace,
-    Controller(Kind),
-    Pod,
-    Claim,
-    Volume,
-    Budget,
-    Autoscaler,
-    Registration,
-}
-
-impl Part {
-    pub const ALL: [Self; 12] = [
-        Self::Node,
-        Self::Namespace,
-        Self::Controller(Kind::Deployment),
-        Self::Controller(Kind::StatefulSet),
-        Self::Controller(Kind::ReplicaSet),
-        Self::Controller(Kind::DaemonSet),
-        Self::Pod,
-        Self::Claim,
-        Self::Volume,
-        Self::Budget,
-        Self::Autoscaler,
-        Self::Registration,
-    ];
-
-    pub const CONTROLLERS: [Self; 4] = [Self::ALL[2], Self::ALL[3], Self::ALL[4], Self::ALL[5]];
-
-    /// Its `apiVersion` and `kind`.
-    pub fn type_names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Node => ("v1", "Node"),
-            Self::Namespace => ("v1", "Namespace"),
-            Self::Controller(kind) => (kind.api_version(), kind.name()),
-            Self::Pod => ("v1", "Pod"),
-            Self::Claim => ("v1", "PersistentVolumeClaim"),
-            Self::Volume => ("v1", "PersistentVolume"),
-            Self::Budget => ("policy/v1", "PodDisruptionBudget"),
-            Self::Autoscaler => ("autoscaling/v2", "HorizontalPodAutoscaler"),
-            Self::Registration => ("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration"),
-        }
-    }
-
-    /// Of an object in a file, where autoscalers come in several versions.
-    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
-        match (api_version.split('/').next(), kind) {
-            (Some("autoscaling"), "HorizontalPodAutoscaler") | (Some("keda.sh"), "ScaledObject") => {
-                Some(Self::Autoscaler)
-            }
-            _ => Self::ALL.into_iter().find(|part| part.type_names() == (api_version, kind)),
-        }
-    }
-
-    pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::Volume | Self::Registration)
-    }
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Builder {
     snapshot: Snapshot,
     nodes: NodeStore,
@@ -90,10 +30,12 @@ pub struct Builder {
     lacking: HashSet<Part>,
 }
 
+#[derive(Clone)]
 struct Stored {
     controller: Arc<Controller>,
     names_its_node: bool,
     restarts_on_request: bool,
+    is_steady: bool,
 }
 
 impl Builder {
@@ -103,7 +45,7 @@ impl Builder {
             Part::Node => _ = self.add_node(json)?,
             Part::Namespace => self.add_namespace(parse(json)?),
             Part::Controller(kind) => self.add_controller(kind, json, namespace)?,
-            Part::Pod => self.add_pod(json, namespace)?,
+            Part::Pod => self.add_pods(json, namespace, |pod| [pod])?,
             Part::Claim => {
                 let object: VolumeObject = parse(json)?;
                 let neighbours = self.claims.entry(object.metadata.namespace_or(namespace).to_owned()).or_default();
@@ -124,6 +66,7 @@ impl Builder {
     pub fn add_node(&mut self, json: &str) -> Result<bool, Invalid> {
         #[derive(Deserialize)]
         struct WithRoom {
+            metadata: Metadata,
             status: Room,
         }
         #[derive(Deserialize)]
@@ -132,8 +75,9 @@ impl Builder {
         }
 
         let node: NodeObject = parse(json)?;
-        if let Ok(WithRoom { status }) = parse(json) {
-            self.snapshot.room.insert(node.metadata.name.clone(), status.allocatable);
+        if let Ok(WithRoom { metadata, status }) = parse(json) {
+            self.snapshot.stays.extend(Stay::of_node(&metadata.annotations).map(|stay| (metadata.name.clone(), stay)));
+            self.snapshot.room.insert(metadata.name, status.allocatable);
         }
         Ok(self.nodes.apply(node))
     }
@@ -160,6 +104,29 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Snapshot {
+        let topology = Arc::new(self.nodes.index());
+        self.finish_with(topology)
+    }
+
+    /// For the server, which has an index of all the nodes, and reads few controllers. The rest are taken to want the
+    /// pods that they have.
+    pub fn finish_on(mut self, topology: Arc<Topology>) -> Snapshot {
+        let mut counts: HashMap<&Identity, (&Shape, usize)> = HashMap::new();
+        for shape in self.snapshot.pods.iter().filter(|pod| !pod.is_terminating).map(|pod| self.snapshot.shape_of(pod))
+        {
+            counts.entry(&shape.workload).or_insert((shape, 0)).1 += 1;
+        }
+        for (name, (Shape { pod, .. }, replicas)) in counts {
+            if let (Some(owner), Some(Kind::ReplicaSet | Kind::StatefulSet)) = (&pod.owner, pod.owner_kind()) {
+                let controller = Arc::new(Controller::assumed(owner, replicas, &pod.labels));
+                let assumed = Stored { controller, names_its_node: false, restarts_on_request: false, is_steady: true };
+                self.controllers.entry(name.clone()).or_insert(assumed);
+            }
+        }
+        self.finish_with(topology)
+    }
+
+    fn finish_with(mut self, topology: Arc<Topology>) -> Snapshot {
         self.complete_replica_sets();
         self.form_groups();
         for claim in self.claims.values_mut().flat_map(BTreeMap::values_mut) {
@@ -170,7 +137,7 @@ impl Builder {
             self.snapshot.room.clear();
         }
         Snapshot {
-            topology: self.nodes.index(),
+            topology,
             claims: (has(Part::Claim) && has(Part::Volume)).then_some(self.claims),
             registrations: has(Part::Registration).then_some(self.registrations),
             ..self.snapshot
@@ -190,13 +157,20 @@ impl Builder {
             Kind::ReplicaSet => Kind::of(&controller.workload) == Some(Kind::Deployment),
             _ => object.spec.update_strategy.and_then(|strategy| strategy.r#type).is_none_or(|name| name != "OnDelete"),
         };
-        let stored = Stored { controller, names_its_node: !template.node_name.is_empty(), restarts_on_request };
+        let (names_its_node, is_steady) = (!template.node_name.is_empty(), progress::is_steady(kind, json));
+        let stored = Stored { controller, names_its_node, restarts_on_request, is_steady };
         self.controllers
             .insert(Identity { namespace: template.namespace, kind: kind.name().into(), name: template.name }, stored);
         Ok(())
     }
 
-    fn add_pod(&mut self, json: &str, namespace: &str) -> Result<(), Invalid> {
+    /// Adds the pods that `copies` makes of this one, which is read only once.
+    pub fn add_pods<Copies: IntoIterator<Item = Pod>>(
+        &mut self,
+        json: &str,
+        namespace: &str,
+        copies: impl FnOnce(Pod) -> Copies,
+    ) -> Result<(), Invalid> {
         let Some(mut pod) = Pod::read(json, namespace)? else { return Ok(()) };
         let mut rules = Workload::read(Kind::Pod, &parse(json)?, namespace)?;
         let owner = identity_of(&pod.namespace, rules.owner.as_ref().unwrap_or(&Kind::Pod.reference(&pod.name, "")));
@@ -204,6 +178,7 @@ impl Builder {
         if is_bound_to_its_node(&owner) && !pod.node.is_empty() {
             rules.placement.affinity.nodes.required = None;
         }
+        rules.placement.constraints.iter_mut().for_each(|constraint| constraint.unmerge(&pod.labels));
         let has_record = rules.annotations.contains_key(names::APPLIED);
         let likeness = (&owner, &rules.owner, &rules.placement, &rules.tolerations, &rules.host_ports, &rules.skip);
         let shapes = &mut self.snapshot.shapes;
@@ -215,7 +190,7 @@ impl Builder {
         if let Some(previous) = self.snapshot.pods.last() {
             pod.share_with(previous);
         }
-        self.snapshot.pods.push(pod);
+        self.snapshot.pods.extend(copies(pod));
         Ok(())
     }
 
@@ -225,7 +200,8 @@ impl Builder {
         let completed = replica_sets.filter_map(|(name, own)| {
             let parent = self.controllers.get(&identity_of(&name.namespace, &own.controller.workload))?;
             let controller = Arc::new(Controller::clone(&own.controller).under(&parent.controller));
-            Some((name.clone(), Stored { controller, restarts_on_request: parent.restarts_on_request, ..*own }))
+            let (restarts_on_request, is_steady) = (parent.restarts_on_request, parent.is_steady && own.is_steady);
+            Some((name.clone(), Stored { controller, restarts_on_request, is_steady, ..*own }))
         });
         self.controllers.extend(completed.collect::<Vec<_>>());
     }
@@ -252,6 +228,7 @@ impl Builder {
             if !members.is_empty() {
                 let group = groups.entry(shape.workload.clone()).or_default();
                 group.restarts_on_request = stored.is_some_and(|stored| stored.restarts_on_request);
+                group.is_changing |= stored.is_some_and(|stored| !stored.is_steady);
                 group.shapes.push(position);
                 group.members.extend(members);
             }

@@ -12,9 +12,12 @@ pub mod keys;
 mod members;
 mod node;
 mod nodes;
+mod part;
 mod pod;
+mod progress;
 mod registration;
 mod resources;
+mod stay;
 mod store;
 mod taint;
 mod topology;
@@ -28,22 +31,27 @@ use serde::Serialize;
 
 use self::autoscaler::Autoscaler;
 pub use self::budget::Budget;
-pub use self::builder::{Builder, Part};
+pub use self::builder::Builder;
 pub use self::bundle::{Bundle, Peer};
 pub use self::node::{Absence, Node, NodeObject};
 pub use self::nodes::{KeyState, Nodes};
+pub use self::part::Part;
 pub use self::pod::{Pod, Status};
 use self::resources::Resources;
+pub use self::stay::{Stay, unix_time};
 pub use self::store::NodeStore;
 pub use self::topology::Topology;
 pub use self::volume::{Claim, Sharing, VolumeObject};
 use crate::workload::{Controller, Namespace, Selector, Workload};
 
 /// Its JSON form is for comparing two snapshots in a test, and is no format.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Snapshot {
     #[serde(skip)]
-    pub topology: Topology,
+    pub topology: Arc<Topology>,
+    /// The nodes that ask not to be disturbed, by name.
+    #[serde(skip)]
+    pub stays: HashMap<String, Stay>,
     /// What pods may request of each node that says so, by its name. Empty unless every namespace's pods were read.
     room: BTreeMap<String, Resources>,
     #[serde(skip)]
@@ -76,6 +84,7 @@ pub struct Identity {
 }
 
 /// What the pods of one owner that have the same rules share.
+#[derive(Clone)]
 pub struct Shape {
     /// One of them, as it was before it was scheduled.
     pub pod: Workload,
@@ -84,7 +93,7 @@ pub struct Shape {
 }
 
 /// The pods of one workload that are not terminating. Of a DaemonSet's, only those that have no node.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Group {
     /// Positions in [`Snapshot::shapes`], in order. There is at least one.
     pub shapes: Vec<usize>,
@@ -92,6 +101,8 @@ pub struct Group {
     pub members: Vec<usize>,
     /// Whether `kubectl rollout restart` replaces them.
     pub restarts_on_request: bool,
+    /// Whether its controller is rolling out or scaling, or has replicas that are not yet available.
+    pub is_changing: bool,
 }
 
 impl Group {

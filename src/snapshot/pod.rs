@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::resources::{Allocation, Demands, Resources};
+use super::stay::{Stay, unix_time};
 use crate::workload::read::{list, or_default};
 use crate::workload::{Invalid, Labels, Metadata, Volume, parse};
 
@@ -27,6 +28,11 @@ pub struct Pod {
     pub priority: i32,
     /// The scheduler may evict pods of a priority below this for it.
     pub preempts_below: i32,
+    /// When it started, or else was created, as a Unix time.
+    #[serde(skip)]
+    pub started: i64,
+    #[serde(skip)]
+    pub stay: Option<Box<Stay>>,
     /// Its position in [`super::Snapshot::shapes`].
     #[serde(skip)]
     pub shape: usize,
@@ -39,7 +45,7 @@ impl Pod {
     /// `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
     pub fn read(json: &str, namespace: &str) -> Result<Option<Self>, Invalid> {
         let Object { metadata, spec, mut status } = parse(json)?;
-        if matches!(status.phase.as_str(), "Succeeded" | "Failed") {
+        if status.has_finished() {
             return Ok(None);
         }
         let Whereabouts { node_name, volumes, priority, preemption_policy } =
@@ -48,6 +54,8 @@ impl Pod {
         allocations.append(&mut status.init_container_statuses);
         Ok(Some(Self {
             namespace: metadata.namespace_or(namespace).to_owned(),
+            started: unix_time(status.start_time.as_ref().unwrap_or(&metadata.creation_timestamp)),
+            stay: Stay::of_pod(&metadata.annotations).map(Box::new),
             name: metadata.name,
             uid: metadata.uid,
             labels: metadata.labels,
@@ -57,7 +65,7 @@ impl Pod {
             priority,
             preempts_below: if preemption_policy == "Never" { i32::MIN } else { priority },
             shape: 0,
-            is_ready: status.conditions.iter().any(|one| one.r#type == "Ready" && one.status == "True"),
+            is_ready: status.is_ready(),
             is_terminating: metadata.deletion_timestamp.is_some(),
             claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
             requests: parse::<Demands>(spec.get()).ok().map(|demands| Arc::new(demands.requests(&allocations))),
@@ -102,6 +110,7 @@ struct Whereabouts {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     phase: String,
+    start_time: Option<String>,
     #[serde(deserialize_with = "list")]
     conditions: Vec<Condition>,
     #[serde(deserialize_with = "list")]
@@ -121,6 +130,14 @@ struct Condition {
 }
 
 impl Status {
+    pub fn has_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.conditions.iter().any(|one| one.r#type == "Ready" && one.status == "True")
+    }
+
     /// The scheduler's reasons, if it has turned the pod down.
     pub fn refusal(&self) -> Option<&str> {
         let is_refusal =

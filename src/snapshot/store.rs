@@ -9,7 +9,7 @@ use super::Topology;
 use super::node::{Label, Node, NodeObject};
 use super::taint::Effect;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct NodeStore {
     nodes: BTreeMap<Box<str>, Arc<Node>>,
     labels: HashSet<Arc<Label>>,

@@ -71,7 +71,11 @@ impl Container<'_> {
 
         let json = self.resources.map(RawValue::get).filter(|json| json.contains('/'));
         let resources = json.and_then(|json| serde_json::from_str::<Resources>(json).ok());
-        resources.into_iter().flat_map(|resources| resources.limits).map(|(name, _)| name).filter(|name| name.contains('/'))
+        resources
+            .into_iter()
+            .flat_map(|resources| resources.limits)
+            .map(|(name, _)| name)
+            .filter(|name| name.contains('/'))
     }
 }
 

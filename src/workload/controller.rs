@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::field;
 use super::kind::Kind;
+use super::labels::Labels;
 use super::object::{Metadata, Object, Owner};
 use super::read::Invalid;
 use super::selector::Selector;
@@ -47,6 +48,12 @@ impl Controller {
         let is_ordered = kind == Kind::StatefulSet && object.spec.pod_management_policy.as_deref() != Some("Parallel");
         let workload = parent.cloned().unwrap_or_else(|| kind.reference(&metadata.name, &metadata.uid));
         Ok(Self { workload, replicas, selector, may_grow: false, is_ordered, strategy })
+    }
+
+    /// What its pods suggest, of an owner that was not read.
+    pub fn assumed(owner: &Owner, replicas: usize, labels: &Labels) -> Self {
+        let selector = Some(Selector { match_labels: labels.clone(), ..Selector::default() });
+        Self { workload: owner.clone(), replicas, selector, may_grow: false, is_ordered: false, strategy: None }
     }
 
     /// A ReplicaSet's facts, completed by its Deployment's.

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::labels::{Labels, is_label_key, is_label_value};
 use super::object::Metadata;
-use crate::names::MODE_LABEL;
+use crate::names::{MODE_LABEL, REBALANCE_LABEL};
 
 const SELECTOR_ANNOTATIONS: [&str; 2] = ["scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector"];
 
@@ -53,6 +53,22 @@ impl From<NamespaceObject> for Namespace {
 impl Namespace {
     pub fn enforces(&self) -> bool {
         self.mode == Some(Mode::Enforce)
+    }
+
+    /// Whether it asks for upkeep. Unless it enforces too, moves are only reported.
+    pub fn rebalances(&self) -> bool {
+        self.mode.is_some() && self.labels.value(REBALANCE_LABEL) == Some("true")
+    }
+
+    /// What is wrong with its labels of ours.
+    pub fn misread_labels(&self) -> impl Iterator<Item = String> {
+        let mode = if let Some(Mode::Other(value)) = &self.mode { Some(value) } else { None };
+        let mode =
+            mode.map(|value| format!("{MODE_LABEL}: {value:?} is neither enforce nor preview, and acts as preview"));
+        let rebalance = self.labels.value(REBALANCE_LABEL).filter(|value| !matches!(*value, "true" | "false"));
+        let rebalance =
+            rebalance.map(|value| format!("{REBALANCE_LABEL}: {value:?} is neither true nor false, and acts as false"));
+        mode.into_iter().chain(rebalance)
     }
 }
 

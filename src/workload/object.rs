@@ -1,7 +1,7 @@
 //! Kubernetes objects as they arrive. Whatever placement does not need is skipped unread.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::container::{Container, HostPort};
@@ -50,7 +50,7 @@ impl Metadata {
 }
 
 /// A reference to an object, usually the one that manages another.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
     pub api_version: String,

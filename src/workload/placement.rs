@@ -299,6 +299,15 @@ impl Constraint {
         self.label_selector.as_ref().is_some_and(|selector| selector.matches(labels))
     }
 
+    /// Takes `matchLabelKeys` out of the selector again, into which Kubernetes 1.34 merges them after admission.
+    pub fn unmerge(&mut self, labels: &Labels) {
+        let keys = self.match_label_keys.iter().filter_map(|key| labels.get_key_value(key));
+        let merged: Vec<Requirement> = keys.map(|(key, value)| Requirement::new(key, Operator::In, value)).collect();
+        if let Some(selector) = &mut self.label_selector {
+            selector.match_expressions.retain(|one| !merged.contains(one));
+        }
+    }
+
     /// Equality, whether or not the API server has merged `matchLabelKeys` into either.
     pub fn is_same(&self, other: &Self, labels: &Labels) -> bool {
         let written_out = |one: &Self| Self { label_selector: one.selector(labels), ..one.clone() };

@@ -72,13 +72,22 @@ fn stack(cluster: &Cluster, object: &Value) {
 fn finds_a_stacked_workload_and_its_advice_cures_it() {
     let cluster = Cluster::start();
     stack(&cluster, &read_yaml(&project_file("examples/workloads/api.yaml"))[0]);
-    let _webhook = Webhook::start(binary(), &cluster, &[]);
+    let policy = cluster.write("policy.yaml", "rebalance: {after: 1s}");
+    let _webhook = Webhook::start(binary(), &cluster, &["--policy", policy.to_str().unwrap()]);
 
     let (code, text, _) = run(&cluster.kubeconfig, "audit -n shop");
     assert_eq!(code, 1);
-    insta::assert_snapshot!(text);
+    let names: Vec<String> =
+        cluster.pods(NAMESPACE, "").iter().map(|pod| pod["metadata"]["name"].as_str().unwrap().to_owned()).collect();
+    insta::assert_snapshot!(
+        names.iter().enumerate().fold(text, |text, (number, name)| text.replace(name, &format!("api-{number}")))
+    );
     follow(&cluster, &audit(&cluster).1[0]);
     cluster.expect_per_node(NAMESPACE, "", &[1, 1, 1]);
+    assert!(
+        cluster.probe(&format!("/api/v1/namespaces/{NAMESPACE}/pods/{}", names[0])).is_ok(),
+        "other pods were moved than it showed"
+    );
     let (code, workloads) = audit(&cluster);
     assert_eq!((code, findings(&workloads[0])), (0, vec!["dead-anti-affinity true".to_owned()]));
     assert_eq!((&workloads[0]["cure"]["commands"], &workloads[0]["patch"]), (&json!([]), &json!([])));

@@ -1,6 +1,5 @@
 //! The shipped manifests, with two processes that have only the shipped permissions.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use base64::Engine;
@@ -8,9 +7,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    CONFIGURATIONS, Cluster, Connection, Setup, Webhook, eventually, eventually_equal, free_port, path_of,
-    shipped_manifests,
+    CONFIGURATIONS, Cluster, Connection, Webhook, eventually, eventually_equal, free_port, path_of, shipped_manifests,
 };
+use crate::requests::{Requests, granted_by};
 use crate::support::{APPLIED, HOSTNAME, NAMESPACE, annotation, node_terms, operators_pod, with, workload};
 use crate::{binary, one_per_zone, wait_for_event};
 
@@ -21,6 +20,7 @@ pub struct Installation {
     /// The API server calls the first.
     pub replicas: [Webhook; 2],
     pub policy: PathBuf,
+    flags: Vec<String>,
 }
 
 impl Installation {
@@ -45,7 +45,8 @@ impl Installation {
         let portable = shipped[1..]
             .iter()
             .map(|flag| flag.as_str().unwrap())
-            .filter(|flag| !flag.contains("listen=") && !flag.contains("policy="));
+            .filter(|flag| !flag.contains("listen=") && !flag.contains("policy="))
+            .filter(|flag| !flags.contains(&flag.split('=').next().unwrap()));
         let flags: Vec<&str> =
             portable.chain(["--policy", policy.to_str().unwrap()]).chain(flags.iter().copied()).collect();
         let kubeconfig = cluster.service_account("spreadguard", "spreadguard");
@@ -58,7 +59,23 @@ impl Installation {
         cluster.create(&configuration);
         replicas.iter_mut().for_each(Webhook::wait_until_ready);
         replicas[0].wait_until_called(cluster);
-        Self { replicas, policy }
+        Self { flags: flags.iter().map(ToString::to_string).collect(), replicas, policy }
+    }
+
+    /// Kills both replicas, and starts them again.
+    pub fn restart(&mut self, cluster: &Cluster) {
+        let (kubeconfig, flags) =
+            (cluster.service_account("spreadguard", "spreadguard"), self.flags.iter().map(|flag| &**flag));
+        self.replicas.iter_mut().for_each(|replica| replica.process.kill());
+        for replica in &mut self.replicas {
+            *replica = Webhook::spawn(binary(), cluster, &kubeconfig, replica.port, &flags.clone().collect::<Vec<_>>());
+            replica.wait_until_ready();
+        }
+    }
+
+    /// The sum of a series over both replicas.
+    pub fn metric(&self, series: &str) -> u64 {
+        self.replicas.iter().map(|replica| replica.metric(series)).sum()
     }
 
     /// What each replica serves to a new connection that trusts only the `caBundle`.
@@ -95,19 +112,7 @@ fn the_manifests_pass_restricted_and_run_on_one_node_or_apart() {
 
 #[test]
 fn two_replicas_share_a_certificate_and_use_every_permission_and_no_other() {
-    let folder = tempfile::tempdir().unwrap();
-    let (audit_policy, audit_log) = (folder.path().join("policy"), folder.path().join("log"));
-    let rule = json!({"level": "Metadata", "users": ["system:serviceaccount:spreadguard:spreadguard"]});
-    std::fs::write(
-        &audit_policy,
-        json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}).to_string(),
-    )
-    .unwrap();
-    let api_server_flags = vec![
-        format!("--audit-policy-file={}", audit_policy.display()),
-        format!("--audit-log-path={}", audit_log.display()),
-    ];
-    let cluster = Cluster::with(Setup { api_server_flags, ..Setup::default() });
+    let (cluster, requests) = Requests::of_a_new_cluster();
     cluster.add_workers(3);
     cluster.add_namespace(NAMESPACE, Some("preview"));
     let installation = Installation::new(&cluster, &[]);
@@ -120,24 +125,7 @@ fn two_replicas_share_a_certificate_and_use_every_permission_and_no_other() {
     mends_its_trust(&cluster);
     assert_eq!(installation.certificates(&cluster), [first, second]);
 
-    let entries: Vec<Value> = std::fs::read_to_string(audit_log)
-        .unwrap()
-        .lines()
-        .filter_map(|line| serde_json::from_str(line).ok())
-        .collect();
-    let used: BTreeSet<String> =
-        entries.iter().map(|entry| format!("{} {}", entry["verb"], entry["objectRef"]["resource"])).collect();
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let rules = shipped_manifests()
-        .into_iter()
-        .filter(|one| one["kind"] == "Role" || one["kind"] == "ClusterRole")
-        .flat_map(|role| list(&role["rules"]));
-    let granted = rules.flat_map(|rule| {
-        list(&rule["verbs"]).into_iter().flat_map(move |verb| {
-            list(&rule["resources"]).into_iter().map(move |resource| format!("{verb} {resource}"))
-        })
-    });
-    assert_eq!(used, granted.collect());
+    assert_eq!(requests.permissions(), granted_by(&shipped_manifests()));
     let log = installation.replicas.each_ref().map(|replica| replica.process.log()).concat();
     assert!(!log.lines().any(|line| line.contains("forbidden") && !line.contains("cannot list")), "{log}");
 }
@@ -190,10 +178,7 @@ fn rescues(cluster: &Cluster, installation: &Installation) {
     ));
     cluster.expect_per_node(NAMESPACE, "app=db", &[2, 1, 1]);
     wait_for_event(cluster, "PodRescued", "StatefulSet");
-    assert_eq!(
-        installation.replicas.iter().map(|replica| replica.metric(r#"rescues_total{result="removed"}"#)).sum::<u64>(),
-        1
-    );
+    assert_eq!(installation.metric(r#"rescues_total{result="removed"}"#), 1);
 }
 
 /// What `helm upgrade --force`, a GitOps sync or a careless hand can do.

@@ -13,8 +13,10 @@ mod generated;
 mod install;
 mod protocol;
 mod reinvocation;
+mod requests;
 mod rescue;
 mod snapshot;
+mod upkeep;
 
 use std::path::Path;
 

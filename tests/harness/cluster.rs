@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -31,7 +32,7 @@ pub struct Cluster {
     setup: Setup,
     api_server: Option<Process>,
     others: Vec<Process>,
-    alive: Arc<()>,
+    start_up: Arc<kubelet::StartUp>,
     folder: TempDir,
 }
 
@@ -63,7 +64,7 @@ impl Cluster {
             etcd_port: free_port(),
             api_server: None,
             others: Vec::new(),
-            alive: Arc::new(()),
+            start_up: Arc::new(Some(Duration::ZERO).into()),
             certificate,
             token,
             port,
@@ -91,8 +92,8 @@ impl Cluster {
                 &format!("{common} --controllers={CONTROLLERS}"),
                 &[],
             ));
-            let (api, alive) = (cluster.api.clone(), Arc::downgrade(&cluster.alive));
-            std::thread::spawn(move || kubelet::run(&api, &alive));
+            let (api, start_up) = (cluster.api.clone(), Arc::downgrade(&cluster.start_up));
+            std::thread::spawn(move || kubelet::run(&api, &start_up));
         }
         cluster
     }
@@ -107,6 +108,16 @@ impl Cluster {
 
     pub fn etcd(&self) -> &Process {
         &self.others[0]
+    }
+
+    pub fn scheduler(&self) -> &Process {
+        &self.others[1]
+    }
+
+    /// How long pods take to become ready from now on. With `None`, they do not until this is called again.
+    pub fn set_start_up(&self, time: Option<Duration>) {
+        *self.start_up.lock().unwrap() = time;
+        items(&self.get("/api/v1/pods")).iter().for_each(|pod| kubelet::tend(self, pod, time));
     }
 
     pub fn stop_api_server(&mut self) {
@@ -181,6 +192,11 @@ impl Cluster {
     pub fn add_namespace(&self, name: &str, mode: Option<&str>) {
         let labels = mode.map(|mode| json!({"spreadguard.io/mode": mode}));
         self.post("/api/v1/namespaces", &json!({"metadata": {"name": name, "labels": labels}}));
+    }
+
+    /// A value of `null` removes the label.
+    pub fn label_namespace(&self, name: &str, labels: &Value) {
+        self.patch(&format!("/api/v1/namespaces/{name}"), &json!({"metadata": {"labels": labels}}));
     }
 
     /// Gives a node its status, with any resources that it names, and the labels that a kubelet would.

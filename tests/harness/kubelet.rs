@@ -1,21 +1,24 @@
 //! All that the controllers need of a kubelet: bound pods become Ready, and deleted pods go.
 
 use std::io::{BufRead, BufReader};
-use std::sync::Weak;
+use std::sync::{Mutex, Weak};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{Client, path_of};
 
-/// Runs until `cluster` is dropped.
-pub fn run(api: &Client, cluster: &Weak<()>) {
-    while cluster.strong_count() > 0 {
+/// How long a pod takes to become ready. With `None`, it does not.
+pub type StartUp = Mutex<Option<Duration>>;
+
+/// Runs until `start_up` is dropped.
+pub fn run(api: &Client, start_up: &Weak<StartUp>) {
+    while start_up.strong_count() > 0 {
         if let Ok(watch) = api.open("GET", "/api/v1/pods?watch=1", b"") {
             let lines = BufReader::new(watch.into_body().into_reader()).lines().map_while(Result::ok);
             for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
                 if event["type"] == "ADDED" || event["type"] == "MODIFIED" {
-                    tend(api, &event["object"]);
+                    tend(api, &event["object"], start_up.upgrade().and_then(|time| *time.lock().unwrap()));
                 }
             }
         }
@@ -24,7 +27,7 @@ pub fn run(api: &Client, cluster: &Weak<()>) {
 }
 
 /// A failure only means that the pod went away first.
-fn tend(api: &Client, pod: &Value) {
+pub fn tend(api: &Client, pod: &Value, start_up: Option<Duration>) {
     let (path, metadata) = (path_of(pod), &pod["metadata"]);
     if metadata.get("deletionTimestamp").is_some() {
         let now = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
@@ -33,6 +36,15 @@ fn tend(api: &Client, pod: &Value) {
         let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": metadata["creationTimestamp"]});
         let running =
             json!({"metadata": {"uid": metadata["uid"]}, "status": {"phase": "Running", "conditions": [ready]}});
-        let _ = api.send("PATCH", &format!("{path}/status"), running.to_string().as_bytes());
+        let api = api.clone();
+        let start = move || drop(api.send("PATCH", &format!("{path}/status"), running.to_string().as_bytes()));
+        match start_up {
+            None => {}
+            Some(Duration::ZERO) => start(),
+            Some(time) => drop(std::thread::spawn(move || {
+                std::thread::sleep(time);
+                start();
+            })),
+        }
     }
 }

@@ -17,6 +17,7 @@ mod policy;
 mod properties;
 mod rules;
 mod snapshot;
+mod upkeep;
 mod worst_case;
 
 use std::io::Write;

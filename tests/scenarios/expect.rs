@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, items, path_of};
+use crate::harness::{Cluster, Losses, items, path_of};
 use crate::workloads::{FILLERS, NAMESPACE, WORKLOAD_LABEL, Workload};
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -31,6 +31,13 @@ pub fn wait(cluster: &Cluster, workloads: &[&Workload], expected: &Value) -> Res
             _ => std::thread::sleep(Duration::from_millis(200)),
         }
     }
+}
+
+pub fn within_bounds(losses: &Losses, workload: &str, expected: &Value) -> Result<(), String> {
+    let (loss, bound) = (losses.of(workload), |name: &str| expected[name].as_u64());
+    let lost_too_many = bound("removed_at_most").is_some_and(|most| loss.removed as u64 > most);
+    let ran_too_few = bound("never_fewer").zip(loss.fewest).is_some_and(|(least, fewest)| (fewest as u64) < least);
+    if lost_too_many || ran_too_few { Err(format!("{workload}: {loss:?}")) } else { Ok(()) }
 }
 
 fn check(cluster: &Cluster, workloads: &[&Workload], pods: &[Value], expected: &Value) -> Result<(), String> {
@@ -101,7 +108,7 @@ fn compare(pods: &[&Value], nodes: &[Value], is_unchanged: bool, expected: &Valu
             wanted.as_object().unwrap().keys().map(|key| (key.clone(), measure(key))).collect()
         };
         let got = match what.as_str() {
-            "of" | "together" | "stays" | "fillers" => continue,
+            "of" | "together" | "stays" | "fillers" | "removed_at_most" | "never_fewer" => continue,
             "at_least" => json!(wanted.as_u64().min(Some(running as u64))),
             "running" => json!(running),
             "pending" => json!(pods.len() - running),

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::commands::Commands;
 use crate::expect;
 use crate::forecast::Forecast;
-use crate::harness::{Cluster, Webhook, items, let_watches_catch_up, local_volume, path_of, project_file};
-use crate::workloads::{self, NAMESPACE, STORAGE, Workload};
+use crate::harness::{Cluster, Losses, Webhook, items, let_watches_catch_up, local_volume, path_of, project_file};
+use crate::workloads::{self, NAMESPACE, STORAGE, WORKLOAD_LABEL, Workload};
 
 /// A drain that evicts nothing for so long is stuck.
 const STUCK: Duration = Duration::from_secs(6);
@@ -20,6 +20,8 @@ struct Stage<'a> {
     policy: Vec<&'a str>,
     workloads: Vec<Workload>,
     mode: Value,
+    /// Since the last action.
+    losses: Losses,
     /// Made at `create`, and checked after the next `expect`.
     forecasts: Vec<Forecast>,
 }
@@ -39,6 +41,7 @@ pub fn play(scenario: &Value) -> Result<(), String> {
         policy,
         workloads: workloads::expand(&scenario["workloads"]),
         mode: scenario.get("mode").cloned().unwrap_or("enforce".into()),
+        losses: Losses::watch(&cluster, WORKLOAD_LABEL),
         forecasts: Vec::new(),
     };
     stage.set_up();
@@ -72,6 +75,7 @@ impl Stage<'_> {
     fn set_up(&self) {
         self.add_nodes(&self.scenario["nodes"]);
         self.cluster.add_classes(STORAGE);
+        self.cluster.set_start_up(Some(Duration::from_secs(self.scenario["start_up"].as_u64().unwrap_or(0))));
         for (index, node) in self.scenario["local_volumes"].as_array().into_iter().flatten().enumerate() {
             self.cluster.create(&local_volume(&format!("disk-{index}"), STORAGE, node.as_str().unwrap()));
         }
@@ -86,6 +90,9 @@ impl Stage<'_> {
         let node = || argument.as_str().unwrap();
         let nodes = || argument.as_array().unwrap().iter().map(|node| node.as_str().unwrap());
         let by_node = || argument.as_object().unwrap().iter();
+        if !verb.starts_with("expect") && verb != "wait" {
+            self.losses.forget();
+        }
         match verb {
             "create" => self.create(argument),
             "create_budgets" => self.workloads.iter().filter_map(Workload::budget).for_each(|one| {
@@ -113,6 +120,9 @@ impl Stage<'_> {
                 by_node().for_each(|(node, cpu)| _ = cluster.create(&workloads::filler(node, cpu)));
                 let_watches_catch_up();
             }
+            "unfill" => cluster.delete(&path_of(&workloads::filler(node(), &Value::Null))),
+            "rebalance" => cluster.label_namespace(NAMESPACE, &json!({"spreadguard.io/rebalance": argument})),
+            "wait" => std::thread::sleep(Duration::from_secs(argument.as_u64().unwrap())),
             "add_nodes" => self.add_nodes(argument),
             "label_nodes" => {
                 for (name, labels) in by_node() {
@@ -177,6 +187,7 @@ impl Stage<'_> {
         let mut forecasts = std::mem::take(&mut self.forecasts);
         let workloads = self.named(&expected["of"]);
         expect::wait(self.cluster, &workloads, expected)?;
+        workloads.iter().try_for_each(|workload| expect::within_bounds(&self.losses, &workload.name, expected))?;
         for workload in workloads {
             let made = forecasts.extract_if(.., |forecast| forecast.workload == workload.name);
             let (is_enforced, has_rivals) = (self.mode == "enforce", self.scenario["rivals"] == true);
@@ -215,10 +226,7 @@ impl Stage<'_> {
     }
 
     fn label_namespace(&self) {
-        self.cluster.patch(
-            &format!("/api/v1/namespaces/{NAMESPACE}"),
-            &json!({"metadata": {"labels": {"spreadguard.io/mode": self.mode}}}),
-        );
+        self.cluster.label_namespace(NAMESPACE, &json!({"spreadguard.io/mode": self.mode}));
         let_watches_catch_up();
     }
 

@@ -11,14 +11,23 @@ const CASES: u32 = 16;
 /// Most of a case is waiting to be sure that nothing more happens.
 const AT_ONCE: usize = 16;
 
-#[test]
-fn no_pod_waits_and_no_bystander_goes_that_the_bare_twin_spares() {
-    let outcomes = play::all(env!("CARGO_BIN_EXE_spreadguard").as_ref(), CASES, AT_ONCE);
+fn play_and_check(rebalances: bool) -> Vec<play::Outcome> {
+    let outcomes = play::all(env!("CARGO_BIN_EXE_spreadguard").as_ref(), CASES, AT_ONCE, rebalances);
     println!("{}", play::summary(&outcomes));
     let harms: Vec<&str> = outcomes.iter().filter_map(|outcome| outcome.harm.as_deref()).collect();
     assert!(harms.is_empty(), "{} of {} cases:\n{}", harms.len(), outcomes.len(), harms.join("\n\n"));
-    assert!(
-        outcomes.len() < CASES as usize || outcomes.iter().any(|outcome| outcome.waits[1].rescued > 0),
-        "no case needed rescue"
-    );
+    outcomes
+}
+
+#[test]
+fn no_pod_waits_and_no_bystander_goes_that_the_bare_twin_spares() {
+    let outcomes = play_and_check(false);
+    let has_rescues = outcomes.iter().any(|outcome| outcome.waits[1].rescued > 0);
+    assert!(has_rescues || outcomes.len() < CASES as usize, "no case needed rescue");
+}
+
+#[test]
+fn nor_with_rebalancing() {
+    let outcomes = play_and_check(true);
+    assert!(outcomes.iter().any(|outcome| outcome.moves[0] > 0) || outcomes.len() < CASES as usize, "no pod was moved");
 }

@@ -50,4 +50,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A pod that a hard remedy keeps Pending could not be removed.
+        {{- if .Values.rebalance.enabled }}
+        - alert: SpreadguardReplicasStacked
+          expr: max(max_over_time(spreadguard_stacked_workloads{ {{- $own -}} }[5m])) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: Replicas have been stacked for an hour. The workloads' ReplicasStacked Events say why they are not moved.
+        {{- end }}
 {{- end }}

@@ -53,6 +53,7 @@ spec:
             - --policy=/etc/spreadguard/policy/policy.yaml
             - --max-cache-age={{ .Values.maxCacheAge }}
             - --shutdown-delay=5s
+            - --lease={{ include "spreadguard.name" . }}
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
             {{- if .Values.tls.existingSecret }}

@@ -37,7 +37,15 @@ fn expired() -> Reply {
 async fn play(part: Part, answer: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> (Vec<Call>, Duration) {
     let ((cluster, calls), freshness) = (mock::cluster(answer), Freshness::new());
     let heartbeat = Duration::from_secs(30);
-    let watch = Watch { cluster: &cluster, part, labels: None, fields: None, heartbeat, freshness: &freshness };
+    let watch = Watch {
+        cluster: &cluster,
+        kind: part.type_names(),
+        namespace: None,
+        labels: None,
+        fields: None,
+        heartbeat,
+        freshness: &freshness,
+    };
     assert!(timeout(Duration::from_mins(10), watch.run(Nothing)).await.is_err());
     (calls(), freshness.age())
 }

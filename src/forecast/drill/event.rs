@@ -14,7 +14,11 @@ pub struct Event<'a> {
 
 impl<'a> Event<'a> {
     /// All of them at once, or `None` if there are none. An error names the nearest to a node or label that is unknown.
-    pub fn named(topology: &'a Topology, drain: &[String], labels: &[(String, String)]) -> Result<Option<Self>, String> {
+    pub fn named(
+        topology: &'a Topology,
+        drain: &[String],
+        labels: &[(String, String)],
+    ) -> Result<Option<Self>, String> {
         let (mut drained, mut lost, mut flags) = (topology.none(), topology.none(), Vec::new());
         for name in drain.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)) {
             let unknown = || {

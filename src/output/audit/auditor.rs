@@ -2,20 +2,23 @@
 
 use std::collections::HashMap;
 
+use k8s_openapi::jiff::Timestamp;
+
 use super::cure::{Cure, Replacing, Situation};
 use super::gathering::Gathering;
+use super::moves::Moves;
 use super::node_groups::Explanation;
 use super::target::Subject;
 use super::{Audited, State};
 use crate::cluster::Access;
-use crate::forecast::{Live, Outlook, Restart, Tally};
-use crate::limits;
+use crate::forecast::upkeep::Upkeep;
+use crate::forecast::{Families, Live, Outlook, Restart, Tally};
 use crate::output::Entry;
 use crate::policy::risk::{self, Risk};
 use crate::policy::{Running, TurnedDown};
 use crate::snapshot::fit::Scene;
 use crate::snapshot::{Group, Pod, Snapshot};
-use crate::workload::{Kind, Selector, Workload};
+use crate::workload::{Kind, Workload};
 
 /// Past so many kinds of Pending pod in one workload, the rest are only counted.
 const MOST_EXPLAINED: usize = 5;
@@ -25,33 +28,34 @@ pub(super) struct Auditor<'a> {
     snapshot: &'a Snapshot,
     access: &'a Access,
     scene: Scene<'a>,
-    /// The pods of one-replica workloads, by a namespace and a rule's selector that they share.
-    families: HashMap<(&'a str, &'a Selector), Vec<&'a Pod>>,
+    families: &'a Families<'a>,
 }
 
 impl<'a> Auditor<'a> {
-    pub fn new(live: &'a Live<'a>, access: &'a Access) -> Self {
-        let (snapshot, mut families): (_, HashMap<_, Vec<&Pod>>) = (live.snapshot, HashMap::new());
-        for pod in snapshot.groups.values().filter_map(|group| only_pod(snapshot, group)) {
-            for key in family_keys(snapshot, pod) {
-                let family = families.entry(key).or_default();
-                family.extend((family.last().is_none_or(|last| !std::ptr::eq(*last, pod))).then_some(pod));
-            }
-        }
-        families.retain(|_, pods| (2..=limits::FAMILY).contains(&pods.len()));
+    pub fn new(live: &'a Live<'a>, families: &'a Families<'a>, access: &'a Access) -> Self {
+        let snapshot = live.snapshot;
         Self { live, snapshot, access, scene: Scene::new(snapshot, &snapshot.topology), families }
     }
 
     pub fn judge(&mut self, subject: &Subject<'a>, is_explained: bool) -> Option<Audited> {
         let pods = subject.group.map(|group| self.snapshot.pods_of(group)).unwrap_or_default();
         let (mut gathering, turned_down) = (Gathering::new(&subject.name), self.turned_down(&pods));
-        let family = subject.group.and_then(|group| self.family_of(group)).unwrap_or_else(|| pods.clone());
+        let family = subject.group.into_iter().flat_map(|group| self.families.of(self.snapshot, group).members);
+        let family: Vec<&Pod> = family.map(|position| &self.snapshot.pods[*position]).collect();
         let running = Running { snapshot: self.snapshot, pods: &family, turned_down: &turned_down };
         let mut audited = if let Some(template) = subject.daemon_set {
             gathering.add(template, &self.live.assess_daemon_set(template, running)?);
             let cure = self.cure(&gathering.entry, None, Replacing::Rollout(Vec::new()), Outlook::Cures);
             let state = state(&gathering.entry, false, !turned_down.is_empty());
-            Audited { entry: gathering.entry, state, placement: None, risks: Vec::new(), cure, explanation: None }
+            Audited {
+                entry: gathering.entry,
+                state,
+                placement: None,
+                risks: Vec::new(),
+                moves: Moves::default(),
+                cure,
+                explanation: None,
+            }
         } else {
             self.group(subject.group?, gathering, &pods, running)?
         };
@@ -74,13 +78,20 @@ impl<'a> Auditor<'a> {
         // Where the pods are is judged once, by the rules of one of them.
         let assessment = self.live.assess(main, Some(running))?;
         gathering.add(&main.pod, &assessment);
+        let (live, family, now) = (self.live, self.families.of(snapshot, group), Timestamp::now().as_second());
+        let moves = Moves::of(Upkeep { live, scene: &mut self.scene, group, family, assessment: &assessment, now });
+        if moves.is_kept_apart && running.turned_down.is_empty() {
+            gathering.leave_to_upkeep();
+        }
         let (entry, written) = (gathering.entry, &assessment.written);
         let usable = topology.usable(&assessment.plan.placement, &written.tolerations);
         let risks = risk::of(running, written, &usable, self.live.settings);
 
         let risk = risks.iter().find(|risk| risk.is_a_fault && assessment.plan.has_judged_running_pods);
         let needs_admission = !entry.patch.is_empty();
-        let cure = if needs_admission || risk.is_some() {
+        let cure = if let Some(cure) = moves.cure(&entry, live, self.access) {
+            cure
+        } else if needs_admission || risk.is_some() {
             let is_enforced = needs_admission || snapshot.enforces_in(&entry.namespace);
             let surplus = risk.filter(|_| !needs_admission).map(|risk| surplus(snapshot, risk, running.pods, pods));
             let outlook = if surplus.as_ref().is_some_and(Vec::is_empty) {
@@ -98,12 +109,15 @@ impl<'a> Auditor<'a> {
         let is_short = !running.turned_down.is_empty() || pods.iter().any(|pod| snapshot.is_on_a_dead_node(pod));
         let is_down = (is_meant_to_serve || is_short) && !pods.iter().any(|pod| snapshot.is_serving(pod));
         let placement = Some(Tally::of_pods(pods.iter().map(|pod| &*pod.node), &usable, topology));
-        Some(Audited { state: state(&entry, is_down, is_short), entry, placement, risks, cure, explanation: None })
-    }
-
-    fn family_of(&self, group: &Group) -> Option<Vec<&'a Pod>> {
-        let keys = family_keys(self.snapshot, only_pod(self.snapshot, group)?);
-        keys.filter_map(|key| self.families.get(&key)).max_by_key(|pods| pods.len()).cloned()
+        Some(Audited {
+            state: state(&entry, is_down, is_short),
+            entry,
+            placement,
+            risks,
+            moves,
+            cure,
+            explanation: None,
+        })
     }
 
     fn turned_down(&self, pods: &[&Pod]) -> Vec<TurnedDown> {
@@ -159,17 +173,6 @@ impl<'a> Auditor<'a> {
     fn cure(&self, entry: &Entry, risk: Option<&Risk>, replacing: Replacing, outlook: Outlook) -> Cure {
         Situation { entry, snapshot: self.snapshot, risk, replacing, outlook }.cure(self.access)
     }
-}
-
-fn only_pod<'a>(snapshot: &'a Snapshot, group: &Group) -> Option<&'a Pod> {
-    let [only] = group.members[..] else { return None };
-    let pod = &snapshot.pods[only];
-    snapshot.shape_of(pod).controller.as_ref().is_some_and(|controller| controller.replicas == 1).then_some(pod)
-}
-
-fn family_keys<'a>(snapshot: &'a Snapshot, pod: &'a Pod) -> impl Iterator<Item = (&'a str, &'a Selector)> {
-    let rules = &snapshot.shape_of(pod).pod;
-    rules.parting_rules(&rules.placement).map(|rule| (pod.namespace.as_str(), rule.selector))
 }
 
 /// Those of `own` that are in the crowded domain, and not the first of their `family` there.

@@ -51,7 +51,7 @@ impl Situation<'_> {
         }
         let (mut commands, mut caveats) = (Vec::new(), Vec::new());
         if needs_admission {
-            self.opt_in(access, &mut commands, &mut caveats);
+            opt_in(self.snapshot, &self.entry.namespace, access, &mut commands, &mut caveats);
         }
         self.replace(access, &mut commands, &mut caveats);
         if let Outlook::Doubtful(why) = &self.outlook {
@@ -79,20 +79,6 @@ impl Situation<'_> {
         }
     }
 
-    /// The label is for every workload in the namespace, so it is tried out first.
-    fn opt_in(&self, access: &Access, commands: &mut Vec<String>, caveats: &mut Vec<String>) {
-        let namespace = &self.entry.namespace;
-        let modes: &[&str] = match self.snapshot.namespaces.get(namespace).and_then(|known| known.mode.as_ref()) {
-            Some(Mode::Enforce) => return,
-            Some(_) => &["enforce"],
-            None => &["preview", "enforce"],
-        };
-        let label =
-            |mode| kubectl(access, &["label", "namespace", namespace, &format!("{MODE_LABEL}={mode}"), "--overwrite"]);
-        commands.extend(modes.iter().map(label));
-        caveats.push(format!("stay in preview until the Events in {namespace} hold no surprise"));
-    }
-
     fn replace(&self, access: &Access, commands: &mut Vec<String>, caveats: &mut Vec<String>) {
         let Entry { kind, namespace, name, .. } = self.entry;
         let doomed: &[&str] = match &self.replacing {
@@ -114,6 +100,27 @@ impl Situation<'_> {
         let deletions = doomed.iter().take(MOST_DELETIONS);
         commands.extend(deletions.map(|pod| kubectl(access, &["-n", namespace, "delete", "pod", pod])));
     }
+}
+
+/// The label is for every workload in the namespace, so it is tried out first.
+pub fn opt_in(
+    snapshot: &Snapshot,
+    namespace: &str,
+    access: &Access,
+    commands: &mut Vec<String>,
+    caveats: &mut Vec<String>,
+) {
+    let modes: &[&str] = match snapshot.namespaces.get(namespace).and_then(|known| known.mode.as_ref()) {
+        Some(Mode::Enforce) => return,
+        Some(_) => &["enforce"],
+        None => &["preview", "enforce"],
+    };
+    commands.extend(modes.iter().map(|mode| label(access, namespace, MODE_LABEL, mode)));
+    caveats.push(format!("stay in preview until the Events in {namespace} hold no surprise"));
+}
+
+pub fn label(access: &Access, namespace: &str, key: &str, value: &str) -> String {
+    kubectl(access, &["label", "namespace", namespace, &format!("{key}={value}"), "--overwrite"])
 }
 
 /// Aimed at the cluster that was audited, whatever the reader's current context is.

@@ -7,17 +7,35 @@ use crate::output::{Entry, Item};
 use crate::patch;
 use crate::policy::{Assessment, Earlier, Finding, Outcome};
 use crate::snapshot::Identity;
-use crate::workload::Workload;
+use crate::workload::{Field, Workload};
 
 pub struct Gathering {
     pub entry: Entry,
     /// Where each fault is among the entry's findings, by its wording.
     positions: HashMap<(&'static str, String, String), usize>,
+    /// Whether some pod has a remedy that has died or been softened.
+    has_lapsed: bool,
 }
 
 impl Gathering {
     pub fn new(name: &Identity) -> Self {
-        Self { entry: Entry::of(name.clone()), positions: HashMap::new() }
+        Self { entry: Entry::of(name.clone()), positions: HashMap::new(), has_lapsed: false }
+    }
+
+    /// Pods from before the opt-in need no restart to be parted, while they are apart and upkeep keeps them so.
+    pub fn leave_to_upkeep(&mut self) {
+        let is_outstanding = |item: &Item| !item.fixed && item.finding.is_fixed();
+        let is_about_parting =
+            |item: &Item| !matches!(item.finding.fault.field, Field::NodeTerms | Field::NodeSelector);
+        if self.has_lapsed || !self.entry.findings.iter().filter(|item| is_outstanding(item)).all(is_about_parting) {
+            return;
+        }
+        for item in self.entry.findings.iter_mut().filter(|item| is_outstanding(item)) {
+            let outcome =
+                Outcome::InPlace("its pods are apart under rebalancing, and each new one gets the fix".to_owned());
+            *item = Item::new(Finding { fault: item.finding.fault.clone(), outcome }, true);
+        }
+        self.entry.patch.0.clear();
     }
 
     /// A fault has its remedy only if every pod with the fault has.
@@ -28,6 +46,7 @@ impl Gathering {
             let item = match (assessment.earlier_fix(finding), &finding.outcome) {
                 (Some(Earlier::InPlace(fix)), _) => Item::new(saying(Outcome::InPlace(fix.to_owned())), true),
                 (Some(Earlier::Lapsed(why)), Outcome::Fixed(fix)) => {
+                    self.has_lapsed = true;
                     Item::new(saying(Outcome::Fixed(format!("{fix} ({why})"))), false)
                 }
                 (_, outcome) => Item::new(finding.clone(), matches!(outcome, Outcome::Covered(_))),

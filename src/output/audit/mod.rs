@@ -4,6 +4,7 @@ mod auditor;
 mod cure;
 mod gathering;
 mod keys;
+mod moves;
 mod node_groups;
 mod render;
 mod target;
@@ -13,12 +14,13 @@ use serde::Serialize;
 use self::auditor::Auditor;
 use self::cure::Cure;
 use self::keys::KeyRow;
+use self::moves::Moves;
 use self::node_groups::Explanation;
 pub use self::render::render;
 pub use self::target::Target;
 use super::Entry;
 use crate::cluster::{Access, Gaps};
-use crate::forecast::{Live, Tally};
+use crate::forecast::{Families, Live, Tally};
 use crate::policy::Settings;
 use crate::policy::risk::Risk;
 use crate::snapshot::{Absence, Snapshot};
@@ -52,6 +54,8 @@ pub struct Audited {
     #[serde(skip_serializing_if = "Option::is_none")]
     placement: Option<Tally>,
     risks: Vec<Risk>,
+    #[serde(flatten)]
+    moves: Moves,
     cure: Cure,
     /// Only for a workload that was asked about by name.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,7 +109,8 @@ pub fn audit(
         errors.push(error);
         Vec::new()
     });
-    let mut auditor = Auditor::new(&live, access);
+    let families = Families::new(snapshot);
+    let mut auditor = Auditor::new(&live, &families, access);
     let each = subjects.iter().enumerate().filter_map(|(done, subject)| {
         progress(done, subjects.len());
         auditor.judge(subject, scope.target.is_some())

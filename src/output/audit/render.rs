@@ -1,5 +1,6 @@
 //! An audit as text.
 
+use super::moves::Step;
 use super::node_groups::Explanation;
 use super::{Audit, Audited, State};
 use crate::output::{BAD, DIM, Drawing, GOOD, PLAIN, Page, STRONG, Shown, footer};
@@ -23,6 +24,7 @@ pub fn render(audit: &Audit, shown: Shown) -> String {
     let needs_action = |one: &Audited| {
         one.state <= State::AtRisk
             || !one.entry.notes.is_empty()
+            || (one.moves.is_asked_for && !one.moves.steps.is_empty())
             || (one.state == State::NotJudged && !one.risks.is_empty())
     };
     let (listed, hidden): (Vec<&Audited>, Vec<&Audited>) =
@@ -99,8 +101,20 @@ fn details(page: &mut Page, workload: &Audited, shown: Shown) {
             if is_at_its_best { format!("{risk}; no placement on {domains} avoids that") } else { risk.to_string() },
         );
     }
+    for Step { pod, from, to, why, .. } in &workload.moves.steps {
+        let why = if is_reported(why) { String::new() } else { format!(": {why}") };
+        page.line(1, PLAIN, format!("move  {pod} from {from} to {to}{why}"));
+    }
+    if let Some(why) =
+        workload.moves.not_moved.as_ref().filter(|_| workload.moves.is_asked_for || !workload.moves.steps.is_empty())
+    {
+        page.line(1, PLAIN, format!("no{} move: {why}", if workload.moves.steps.is_empty() { "" } else { " further" }));
+    }
     match (&workload.cure.commands[..], &workload.cure.caveat) {
         ([], None) => {}
+        ([], Some(when)) if workload.moves.is_asked_for && workload.moves.has_any => {
+            page.line(1, PLAIN, format!("cure: {when}"));
+        }
         ([], Some(why)) => page.line(1, PLAIN, format!("no cure: {why}")),
         (commands, caveat) => {
             page.line(1, PLAIN, caveat.as_ref().map_or("cure:".to_owned(), |caveat| format!("cure ({caveat}):")));

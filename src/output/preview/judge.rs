@@ -97,7 +97,10 @@ impl<'a> Judge<'a> {
             let fields = match fields {
                 Ok(fields) => fields,
                 Err(fault) => {
-                    entry.unchecked.push(format!("{path}.{}, which is not in Kubernetes' own form", fault.path.get(1..).unwrap_or_default().join(".")));
+                    entry.unchecked.push(format!(
+                        "{path}.{}, which is not in Kubernetes' own form",
+                        fault.path.get(1..).unwrap_or_default().join(".")
+                    ));
                     continue;
                 }
             };

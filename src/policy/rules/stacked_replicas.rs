@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule, Severity, risk};
+use crate::policy::{Action, Case, Need, Plan, Rule, Running, Severity, Steering, risk};
 use crate::snapshot::Nodes;
 use crate::text::{count, listing};
 use crate::workload::Field;
@@ -12,7 +12,7 @@ pub static RULE: Rule = Rule {
     name: "stacked-replicas",
     default: Action::Warn,
     severity: Severity::Warning,
-    looks_at: &[Subject::RunningPods],
+    looks_at: &[Subject::RunningPods, Subject::Replacements],
     stage: Stage::Result,
     documentation: DOCUMENTATION,
     check,
@@ -21,23 +21,41 @@ pub static RULE: Rule = Rule {
 const DOCUMENTATION: &str = "
 Running replicas that share a node or a zone, and need not.
 
-Only `spreadguard audit` has this rule. The scheduler places a pod once, so scaling down or draining nodes in turn can
-stack replicas whose rules are fine. It is a finding when losing one node would take every replica or a majority, and a
-better placement exists. The same for a zone, or one of the policy's fallback keys, is a finding if the pod has a rule
-about it, and otherwise only shown.
+The scheduler places a pod once, so scaling down or draining nodes in turn can stack replicas whose rules are fine.
+`spreadguard audit` finds that when losing one node would take every replica or a majority, and a better placement
+exists. The same for a zone, or one of the policy's fallback keys, is a finding if the pod has a rule about it, and
+otherwise only shown.
 
 A majority counts from three replicas, and is a quorum where they have state. For a Deployment it counts only if it has
 a rule that parts its replicas. A workload with no such rule, whose affinity draws its pods together, is shown and not
 counted. Workloads of one replica each that share a spread rule count as one.
 
-The audit prints the commands that cure it, or says why none would.
+The audit prints the commands that cure it, or says why none would. In a namespace labelled
+spreadguard.io/rebalance=true the webhook moves such replicas itself, and gives each replacement a hard spread.
+Switching the rule off, or skipping it, stops that and the ordering of scale-downs.
 ";
 
 #[expect(clippy::unnecessary_wraps, reason = "every rule has this signature")]
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
-    let Some(running) = case.running else { return Ok(()) };
+    match (case.running, &case.facts.steering) {
+        (Some(running), _) => judge(case, running, nodes, plan),
+        (None, Some(steering)) => steer(case, steering, plan),
+        (None, None) => {}
+    }
+    Ok(())
+}
+
+/// The namespace's label is the consent to this, so it does not take `fix` in the policy.
+fn steer(case: Case, steering: &Steering, plan: &mut Plan) {
+    let is_allowed = case.beyond_rescue().is_none() && case.settings.against_steering().is_none();
+    if let Some(fix) = steering.fix(&case.workload.placement, &plan.placement).filter(|_| is_allowed) {
+        plan.enact(RULE.fault(Field::Spec, "it replaces a pod that was moved", &steering.why), fix);
+    }
+}
+
+fn judge(case: Case, running: Running, nodes: &Nodes, plan: &mut Plan) {
     let risks = risk::of(running, case.workload, nodes, case.settings);
-    let Some(risk) = risks.iter().find(|risk| risk.is_a_fault) else { return Ok(()) };
+    let Some(risk) = risks.iter().find(|risk| risk.is_a_fault) else { return };
     let (there, all, domains) = (risk.replicas_there, running.pods.len(), count(risk.usable_domains, risk.unit()));
     let mut evidence = vec![format!("{there} of {all} replicas are there, and it could use {domains}")];
     let away = nodes.clone().without(&nodes.clone().present(&case.workload.tolerations));
@@ -50,5 +68,4 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         evidence.push(format!("(counting {}, which share a rule)", listing(&owners, owners.len())));
     }
     plan.advise(RULE.fault(Field::Spec, risk.to_string(), evidence.join(" ")), "part the replicas");
-    Ok(())
 }

@@ -17,7 +17,7 @@ use tracing::{debug, error, warn};
 pub use self::body::Body;
 pub use self::budget::Budget;
 use self::review::Request;
-use crate::names::MODE_LABEL;
+use crate::names::PROBE;
 use crate::patch;
 use crate::policy::{Assessment, Case, Facts, Finding, Need, Settings, assess};
 use crate::snapshot::Topology;
@@ -26,6 +26,9 @@ use crate::workload::{Invalid, Kind, Metadata, Mode, Namespace, Workload};
 
 /// For all of a review's look-ups together. The shipped configuration gives a review three seconds.
 const LOOKUP_TIME: Duration = Duration::from_secs(1);
+/// The warnings that answer upkeep's probe.
+pub const PROBE_HEARD: &str = "spreadguard: probe heard";
+pub const PROBE_STEERING: &str = "spreadguard: probe heard, and ready to steer";
 
 /// All that a review needs from outside. The server has one, and so have the tests that run without a cluster.
 pub(crate) trait Context {
@@ -41,6 +44,8 @@ pub(crate) trait Context {
         deadline: Instant,
         assess: impl Fn(&Facts) -> Result<Assessment, Need>,
     ) -> Assessment;
+    /// Whether a pod of the owner with this UID is being moved.
+    fn is_steering(&self, namespace: &str, owner: &str) -> bool;
     fn report(&self, report: &Report);
 }
 
@@ -119,11 +124,20 @@ async fn admit(context: &impl Context, request: &Request<'_>) -> Result<Answer, 
     let namespace = context.namespace(&workload, deadline).await;
     let Some(mode) = &namespace.mode else { return Ok(Answer::unchanged("ignored", &request.uid, None)) };
 
+    if let Some(owner) = workload.annotations.value(PROBE).filter(|_| request.dry_run && namespace.enforces()) {
+        let said = if context.is_steering(&workload.namespace, owner) { PROBE_STEERING } else { PROBE_HEARD };
+        return Ok(Answer {
+            result: "ignored",
+            body: Ok(review::allow(&request.uid, &Patch::default(), &[said.to_owned()])),
+        });
+    }
+
     let settings = context.settings();
     let facts = Facts { namespace_selector: namespace.node_selector.clone(), ..Facts::default() };
     let assess = |facts: &Facts| assess(Case::new(&workload, &topology, facts, &settings));
     let mut assessment = context.settle(&workload, facts, deadline, assess).await;
     let patch = patch_for(&workload, &mut assessment, mode, request);
+    assessment.plan.notes.extend(namespace.misread_labels());
 
     let result = match (patch.is_empty(), namespace.enforces()) {
         (true, _) => "unchanged",
@@ -156,10 +170,6 @@ async fn admit(context: &impl Context, request: &Request<'_>) -> Result<Answer, 
 fn patch_for(arrived: &Workload, assessment: &mut Assessment, mode: &Mode, request: &Request) -> Patch {
     let patch =
         if *mode == Mode::Enforce { patch::enforce(arrived, assessment) } else { patch::preview(arrived, assessment) };
-    if let Mode::Other(value) = mode {
-        let note = format!("{MODE_LABEL}: {value:?} is neither enforce nor preview, and acts as preview");
-        assessment.plan.notes.push(note);
-    }
     match arrived.kind {
         Kind::DaemonSet if request.keeps_template() => {
             if !patch.is_empty() && assessment.earlier.is_none() {

@@ -70,7 +70,8 @@ impl Rescue<'_> {
             let (waiting, homes, freshness) = (Waiting::default(), Homes::default(), Freshness::new());
             let watch = |labels: String, fields: &str| Watch {
                 cluster: &self.0.cluster,
-                part: Part::Pod,
+                kind: Part::Pod.type_names(),
+                namespace: None,
                 labels: Some(labels),
                 fields: Some(fields.to_owned()),
                 heartbeat: self.0.view.heartbeat(),

@@ -179,7 +179,7 @@ impl<'a> Scene<'a> {
         self.shared.borrow_mut().pods.entry((namespace.to_owned(), selector)).or_insert_with_key(select).clone()
     }
 
-    fn domains_of(&self, key: &str) -> Rc<Domains> {
+    pub fn domains_of(&self, key: &str) -> Rc<Domains> {
         self.domains(Division::Label(key.to_owned()))
     }
 

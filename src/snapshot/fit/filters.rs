@@ -53,7 +53,7 @@ pub struct Census {
 }
 
 impl Census {
-    pub(super) fn least(&self) -> usize {
+    pub fn least(&self) -> usize {
         let is_full = !self.lacks_domains && self.counts.len() == self.domains;
         self.counts.values().copied().min().filter(|_| is_full).unwrap_or(0)
     }

@@ -7,6 +7,8 @@ mod twin;
 
 use std::path::Path;
 
+use serde_json::json;
+
 use self::history::{History, Waits};
 use self::judge::Excuse;
 use self::story::Story;
@@ -18,30 +20,39 @@ pub struct Outcome {
     pub harm: Option<String>,
     /// In the bare twin, and in the guarded one.
     pub waits: [Waits; 2],
+    /// Those that gained, and those that did not. The first case of each batch has the whole batch's.
+    pub moves: [u64; 2],
     excuses: Vec<Excuse>,
 }
 
 /// The same cases on every run, unless `SPREADGUARD_CASES` or `SPREADGUARD_SEED` asks for others.
-pub fn all(binary: &Path, cases: u32, at_once: usize) -> Vec<Outcome> {
+pub fn all(binary: &Path, cases: u32, at_once: usize, rebalances: bool) -> Vec<Outcome> {
     let first = setting("SPREADGUARD_SEED").unwrap_or(1);
     let seeds: Vec<u32> = (first..first + setting("SPREADGUARD_CASES").unwrap_or(cases)).collect();
     let batches = seeds.chunks(at_once).flat_map(|seeds| {
         let cluster = Cluster::start();
         cluster.add_classes("unused");
-        let (history, _webhook) = (History::start(&cluster), Webhook::start(binary, &cluster, &[]));
+        let policy = cluster.write("policy.yaml", "rebalance: {after: 1s}");
+        let history = History::start(&cluster);
+        let webhook = Webhook::start(binary, &cluster, &["--policy", policy.to_str().unwrap()]);
         let (cluster, history) = (&cluster, &history);
-        std::thread::scope(|scope| {
-            let players: Vec<_> = seeds.iter().map(|seed| scope.spawn(move || play(cluster, history, *seed))).collect();
+        let mut outcomes = std::thread::scope(|scope| {
+            let players: Vec<_> =
+                seeds.iter().map(|seed| scope.spawn(move || play(cluster, history, *seed, rebalances))).collect();
             players.into_iter().map(|player| player.join().unwrap()).collect::<Vec<_>>()
-        })
+        });
+        outcomes[0].moves =
+            ["moved", "futile"].map(|result| webhook.metric(&format!("moves_total{{result=\"{result}\"}}")));
+        outcomes
     });
     batches.collect()
 }
 
-fn play(cluster: &Cluster, history: &History, seed: u32) -> Outcome {
+fn play(cluster: &Cluster, history: &History, seed: u32, rebalances: bool) -> Outcome {
     let story = Story::generate(seed.into());
     let mut twins = [("bare", None), ("guarded", Some("enforce"))]
         .map(|(name, mode)| Twin::set_up(cluster, history, &story, format!("{name}-{seed}"), mode));
+    cluster.label_namespace(&format!("guarded-{seed}"), &json!({"spreadguard.io/rebalance": rebalances.to_string()}));
     let_watches_catch_up();
     let mut excuses = Vec::new();
     let played =
@@ -60,7 +71,7 @@ fn play(cluster: &Cluster, history: &History, seed: u32) -> Outcome {
         let each = story.workloads.iter().map(|workload| twin.record(workload, |record| record.waits));
         each.fold(Waits::default(), |all, one| all + one)
     });
-    Outcome { harm: played.err(), waits, excuses }
+    Outcome { harm: played.err(), waits, moves: [0; 2], excuses }
 }
 
 pub fn summary(outcomes: &[Outcome]) -> String {
@@ -70,9 +81,10 @@ pub fn summary(outcomes: &[Outcome]) -> String {
         format!("{name:12}{placed:>8}{rescued:>9}{:>16.1}{:>21.0}\n", longest.as_secs_f64(), total.as_secs_f64())
     });
     let with = |excuse: Excuse| outcomes.iter().filter(|outcome| outcome.excuses.contains(&excuse)).count();
+    let [moved, futile] = [0, 1].map(|result| outcomes.iter().map(|outcome| outcome.moves[result]).sum::<u64>());
     format!(
         "              placed  rescued  longest wait s  pod-seconds Pending\n{}\
-         {} cases: {} harmed; in {} a member waited for its node; in {} the twins differed by chance",
+         {} cases: {} harmed; in {} a member waited for its node; in {} the twins differed by chance; {moved} moves gained, {futile} did not",
         rows.collect::<String>(),
         outcomes.len(),
         outcomes.iter().filter(|outcome| outcome.harm.is_some()).count(),

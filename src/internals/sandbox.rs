@@ -1,34 +1,20 @@
-//! The real handler without a socket or a cluster, for this repository's tests, benchmarks and fuzzers.
-//!
-//! It is behind the `internals` feature, and may change in any release.
+//! Admission and `preview`, with the answers that look-ups would give.
 
-#![allow(
-    clippy::expect_used,
-    clippy::missing_panics_doc,
-    clippy::must_use_candidate,
-    reason = "bad fixtures should stop a test"
-)]
-
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use indicatif::ProgressBar;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::cluster::{Access, Gaps, Survey};
-use crate::forecast::Live;
-use crate::forecast::drill::{Event, Rehearsal};
-use crate::manifest::{Manifests, Source, read_policy};
+use super::settings;
+use crate::manifest::{Manifests, Source};
+use crate::output::Shown;
 use crate::output::preview::{self, Drawn, Judge};
-use crate::output::{Shown, audit, drill};
-use crate::policy::{Assessment, Case, Facts, Lookup, Need, RULES, Settings, assess};
+use crate::policy::{Assessment, Case, Facts, Lookup, Need, Settings, assess};
 use crate::server::admission::{self, Context, Report};
-use crate::snapshot::fit::Scene;
-use crate::snapshot::{Builder, Claim, NodeObject, NodeStore, Nodes, Part, Snapshot, Topology};
+use crate::snapshot::{Claim, NodeObject, NodeStore, Topology};
 use crate::workload::{Controller, Invalid, Kind, Mode, Namespace, NodeTerms, Workload, parse};
 
 /// Nodes, a policy, and the answers that look-ups would give.
@@ -62,6 +48,10 @@ impl Context for Sandbox {
     ) -> Assessment {
         assess(&Facts { namespace_selector: facts.namespace_selector, ..self.facts.clone() })
             .expect("every fact is given")
+    }
+
+    fn is_steering(&self, _: &str, _: &str) -> bool {
+        self.facts.steering.is_some()
     }
 
     fn report(&self, _: &Report) {}
@@ -114,6 +104,10 @@ impl Sandbox {
 
     pub fn set_rescued(&mut self) {
         self.facts.replaces_rescued = true;
+    }
+
+    pub fn set_steering(&mut self, steering: &Value) {
+        self.facts.steering = Deserialize::deserialize(steering).expect("steering");
     }
 
     /// The answer to an AdmissionReview, or `None` where the server would say 400.
@@ -172,100 +166,4 @@ fn manifests(file: &[u8]) -> Manifests {
         Err(error) => manifests.remarks.errors.push(error),
     }
     manifests
-}
-
-fn plain(text: &str) -> String {
-    anstream::adapter::strip_str(text).to_string()
-}
-
-fn settings(yaml: &str) -> Settings {
-    Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source)).expect("a policy")
-}
-
-/// A cluster's objects, with no API server.
-pub struct Stored {
-    snapshot: Snapshot,
-    settings: Settings,
-}
-
-impl Stored {
-    pub fn from_file(file: &[u8]) -> Self {
-        let (mut manifests, source) = (Manifests::default(), Rc::new(Source::read("input", file).expect("text")));
-        manifests.add(&source, "default");
-        assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
-        Self { snapshot: manifests.snapshot.finish(), settings: Settings::default() }
-    }
-
-    pub fn new(objects: impl IntoIterator<Item = Value>, policy: &str) -> Self {
-        let mut builder = Builder::default();
-        for object in objects {
-            let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().expect("a type"));
-            builder.add(Part::find(version, kind).expect("a part"), &object.to_string(), "default").expect("an object");
-        }
-        Self { snapshot: builder.finish(), settings: settings(policy) }
-    }
-
-    pub fn snapshot(&self) -> Value {
-        json!(self.snapshot)
-    }
-
-    /// What `audit -A -o json` prints, and what `audit -A` prints. `target` is a `KIND/NAME`, or empty.
-    pub fn audit(&self, target: &str) -> (Value, String) {
-        let target = (!target.is_empty()).then(|| target.parse().expect("KIND/NAME"));
-        let scope = audit::Scope { namespace: None, target: target.as_ref() };
-        let audit =
-            audit::audit(&self.snapshot, Gaps::default(), scope, (&self.settings, &Access::default()), &|_, _| {});
-        (json!(audit), plain(&audit::render(&audit, if target.is_some() { Shown::All } else { Shown::ForAction })))
-    }
-
-    /// The same for `drill`, or its error. Each word of `event` is a node to drain, or a `KEY=VALUE` to lose.
-    pub fn drill(&self, event: &str) -> (Value, String) {
-        let drain: Vec<String> =
-            event.split_whitespace().filter(|word| !word.contains('=')).map(String::from).collect();
-        let lose = event.split_whitespace().filter_map(|word| word.split_once('='));
-        let lose: Vec<(String, String)> = lose.map(|(key, value)| (key.into(), value.into())).collect();
-        let live = Live::new(&self.snapshot, &self.settings);
-        let mut rehearsal = Rehearsal::new(&live);
-        let report = match Event::named(&self.snapshot.topology, &drain, &lose) {
-            Ok(Some(event)) => drill::Report::of_one(&mut rehearsal, &event, Gaps::default()),
-            Ok(None) => drill::Report::of_all(&mut rehearsal, Gaps::default(), &|_, _| {}).expect("a node"),
-            Err(error) => return (Value::Null, error),
-        };
-        (json!(report), plain(&report.render(Shown::ForAction)))
-    }
-
-    /// The nodes that a pod fits on, and each filter's words with the nodes that it closes.
-    pub fn fit(&self, namespace: &str, name: &str) -> (Vec<String>, Vec<(String, Vec<String>)>) {
-        let (snapshot, topology) = (&self.snapshot, &self.snapshot.topology);
-        let position =
-            snapshot.pods.iter().position(|pod| pod.namespace == namespace && pod.name == name).expect("a pod");
-        let (pod, mut scene) = (&snapshot.pods[position], Scene::new(snapshot, topology));
-        scene.put(position, None);
-        let applicant = scene.applicant(pod, &snapshot.shape_of(pod).pod.placement);
-        let names = |nodes: Nodes| nodes.iter().map(|node| node.name.to_string()).collect();
-        let refusals = scene.refusals(applicant).into_iter().map(|refusal| (refusal.reason, names(refusal.nodes)));
-        (names(topology.none().with(scene.homes(&scene.candidate(applicant)))), refusals.collect())
-    }
-}
-
-pub fn snapshot_of_cluster(kubeconfig: &Path) -> Value {
-    actix_web::rt::System::new().block_on(async {
-        let cluster =
-            Access { kubeconfig: Some(kubeconfig.to_owned()), context: None }.connect().await.expect("a kubeconfig");
-        let progress = ProgressBar::hidden();
-        let mut survey = Survey::new(&cluster, &progress);
-        survey.require(&Part::ALL, None).await.expect("a cluster");
-        let (snapshot, gaps) = survey.finish();
-        assert_eq!(gaps.errors, [""; 0]);
-        json!(snapshot)
-    })
-}
-
-/// Each rule's name and documentation.
-pub fn rules() -> impl Iterator<Item = (&'static str, &'static str)> {
-    RULES.iter().map(|rule| (rule.name, rule.documentation.trim()))
-}
-
-pub fn policy_schema() -> Value {
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().to_value()
 }

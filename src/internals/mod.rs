@@ -1,0 +1,51 @@
+//! The real handler without a socket or a cluster, for this repository's tests, benchmarks and fuzzers.
+//!
+//! It is behind the `internals` feature, and may change in any release.
+
+#![allow(
+    clippy::expect_used,
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    reason = "bad fixtures should stop a test"
+)]
+
+mod sandbox;
+mod stored;
+
+use std::path::Path;
+
+use indicatif::ProgressBar;
+use serde_json::{Value, json};
+
+pub use self::sandbox::Sandbox;
+pub use self::stored::Stored;
+use crate::cluster::{Access, Survey};
+use crate::manifest::{Source, read_policy};
+use crate::policy::{RULES, Settings};
+use crate::snapshot::Part;
+
+fn settings(yaml: &str) -> Settings {
+    Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source)).expect("a policy")
+}
+
+pub fn snapshot_of_cluster(kubeconfig: &Path) -> Value {
+    actix_web::rt::System::new().block_on(async {
+        let cluster =
+            Access { kubeconfig: Some(kubeconfig.to_owned()), context: None }.connect().await.expect("a kubeconfig");
+        let progress = ProgressBar::hidden();
+        let mut survey = Survey::new(&cluster, &progress);
+        survey.require(&Part::ALL, None).await.expect("a cluster");
+        let (snapshot, gaps) = survey.finish();
+        assert_eq!(gaps.errors, [""; 0]);
+        json!(snapshot)
+    })
+}
+
+/// Each rule's name and documentation.
+pub fn rules() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RULES.iter().map(|rule| (rule.name, rule.documentation.trim()))
+}
+
+pub fn policy_schema() -> Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<Settings>().to_value()
+}

@@ -1,0 +1,92 @@
+//! Reading and writing pods' deletion costs.
+
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use tracing::warn;
+
+use super::Leader;
+use super::member::Member;
+use super::mirror::Space;
+use crate::cluster::resource;
+use crate::forecast::upkeep::Upkeep;
+use crate::names::OWN_COST;
+use crate::snapshot::Part;
+use crate::workload::Labels;
+
+const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cost {
+    /// Without the annotation it is 0.
+    Ours(i32),
+    Foreign,
+}
+
+pub struct Write {
+    pod: String,
+    resource_version: String,
+    pub owner: String,
+    cost: i32,
+}
+
+impl Cost {
+    pub fn of(annotations: &Labels) -> Self {
+        let Some(cost) = annotations.value(COST) else { return Self::Ours(0) };
+        cost.parse().ok().filter(|_| annotations.value(OWN_COST) == Some(cost)).map_or(Self::Foreign, Self::Ours)
+    }
+}
+
+/// Where someone else sets a cost, ours are taken back: they would outweigh it.
+pub fn writes(upkeep: &Upkeep, space: &Space, owner: &str) -> Vec<Write> {
+    let pods = &upkeep.live.snapshot.pods;
+    let members = upkeep.group.members.iter().filter_map(|at| Some((*at, space.pods.get(&*pods[*at].name)?)));
+    let (mut ours, mut is_shared): (Vec<(usize, i32, &Member)>, _) = (Vec::new(), false);
+    for (position, member) in members {
+        match member.cost {
+            Cost::Ours(cost) => ours.push((position, cost, member)),
+            Cost::Foreign => is_shared = true,
+        }
+    }
+    ours.sort_by_key(|(position, _, member)| (member.created, &pods[*position].name));
+    // A ReplicaSet removes the others first, whatever they cost.
+    let ready: Vec<_> = ours.iter().copied().filter(|(position, ..)| pods[*position].is_ready).collect();
+    let now: Vec<(usize, i32)> = ready.iter().map(|(position, cost, _)| (*position, *cost)).collect();
+    let (affected, costs) = match upkeep.deletion_costs(&now).filter(|_| !is_shared) {
+        Some(costs) => (ready, costs),
+        None => (ours.clone(), vec![0; ours.len()]),
+    };
+    let changed = affected.into_iter().zip(costs).filter(|((_, old, _), new)| old != new);
+    let each = changed.map(|((position, _, member), cost)| Write {
+        pod: pods[position].name.clone(),
+        resource_version: member.resource_version.to_string(),
+        owner: owner.to_owned(),
+        cost,
+    });
+    each.collect()
+}
+
+impl Leader<'_> {
+    /// Returns whether there is nothing more to do for this pod.
+    pub(super) async fn write_cost(&self, namespace: &str, Write { pod, resource_version, cost, .. }: &Write) -> bool {
+        if !self.enforces_in(namespace) {
+            return true;
+        }
+        let value = (*cost != 0).then(|| cost.to_string());
+        // With the version, a cost that someone has set a moment ago is not overwritten.
+        let metadata = json!({"resourceVersion": resource_version, "annotations": {COST: value, OWN_COST: value}});
+        let (cluster, patch) = (&self.state.cluster, Patch::Merge(json!({"metadata": metadata})));
+        let (pods, params) = (cluster.slim(&resource(Part::Pod.type_names()), Some(namespace)), PatchParams::default());
+        match cluster.send("patch pods", pods.patch(pod, &params, &patch)).await {
+            Ok(_) => self.state.metrics.deletion_costs.count("written"),
+            Err(error) if error.is_not_found() => {}
+            Err(error) if error.is_conflict() => return false,
+            Err(error) => {
+                // Whatever refuses it would do so again. The workload's next change brings another try.
+                self.state.metrics.deletion_costs.count("failed");
+                warn!(%error, namespace, pod, "deletion cost not written");
+                return error.code.is_some_and(|code| code < 429);
+            }
+        }
+        true
+    }
+}

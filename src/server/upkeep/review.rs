@@ -1,0 +1,120 @@
+//! Looking at each workload again when its pods have settled, or the nodes or the policy have changed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep};
+
+use super::costs::{self, Write};
+use super::mirror::{Space, Tracked};
+use super::{Leader, TICK, now};
+use crate::forecast::upkeep::Keeper;
+use crate::workload::Kind;
+
+const SETTLED: Duration = Duration::from_millis(800);
+/// A workload that never settles is still looked at.
+const LONGEST_UNREVIEWED: Duration = Duration::from_secs(10);
+/// A round over every namespace takes a tenth of the time at most.
+const REST: u32 = 9;
+const WRITES_AT_ONCE: usize = 4;
+
+impl Leader<'_> {
+    /// Never returns.
+    pub(super) async fn keep_reviewing(&self) {
+        let (mut round, mut next_round, mut spent) = (0, Instant::now(), Duration::ZERO);
+        let (mut topology, mut settings) = (Weak::new(), Weak::new());
+        loop {
+            if let Some(namespace) = self.next_to_review(round).filter(|_| !self.is_stale()) {
+                let started = Instant::now();
+                let writes = self.review(&namespace, round);
+                spent += started.elapsed();
+                stream::iter(&writes).for_each_concurrent(WRITES_AT_ONCE, |write| self.write(&namespace, write)).await;
+                tokio::task::yield_now().await;
+                continue;
+            }
+            self.count_the_stacked();
+            let current =
+                (Arc::downgrade(&self.state.view.topology.load()), Arc::downgrade(&self.state.settings.load()));
+            next_round = next_round.max(Instant::now() + std::mem::take(&mut spent) * REST);
+            if Instant::now() >= next_round && !(current.0.ptr_eq(&topology) && current.1.ptr_eq(&settings)) {
+                (round, (topology, settings)) = (round + 1, current);
+            }
+            sleep(TICK).await;
+        }
+    }
+
+    /// The latest change first, so that it need not wait behind a cluster's first costs.
+    fn next_to_review(&self, round: u64) -> Option<String> {
+        let all = self.spaces.0.borrow();
+        let due = all.iter().filter(|(_, space)| space.is_listed).filter_map(|(name, space)| {
+            let settled = space.owners.values().filter(|one| has_settled(one)).filter_map(|one| one.unreviewed);
+            let latest = settled.map(|(_, last)| last).max();
+            (latest.is_some() || space.reviewed != Some((round, self.enforces_in(name)))).then_some((latest, name))
+        });
+        due.max().map(|(_, name)| name.clone())
+    }
+
+    fn review(&self, namespace: &str, round: u64) -> Vec<Write> {
+        let Some(mut space) = self.spaces.get(namespace) else { return Vec::new() };
+        let enforces = self.enforces_in(namespace);
+        let is_all_due = space.reviewed.replace((round, enforces)) != Some((round, enforces));
+        space.tidy();
+        let (snapshot, settings) = (space.sketch(namespace, &self.state.view), self.state.settings.load());
+        let (mut keeper, mut writes) = (Keeper::new(&snapshot, &settings, now()), Vec::new());
+        let mut due: HashMap<String, bool> = due(&space, is_all_due).map(|uid| (uid.clone(), false)).collect();
+        for group in snapshot.groups.values() {
+            let Some(owner) = &snapshot.shapes[group.main_shape()].pod.owner else { continue };
+            if let Some(is_stacked) = due.get_mut(&owner.uid) {
+                keeper.ask(group, |upkeep| {
+                    *is_stacked = upkeep.stacking().is_some();
+                    if enforces && Kind::of(owner) == Some(Kind::ReplicaSet) {
+                        writes.extend(costs::writes(&upkeep, &space, &owner.uid));
+                    }
+                });
+            }
+        }
+        for (uid, is_stacked) in due {
+            space.owners.entry(uid).and_modify(|tracked| tracked.reviewed(is_stacked));
+        }
+        writes
+    }
+
+    async fn write(&self, namespace: &str, write: &Write) {
+        if !self.write_cost(namespace, write).await
+            && let Some(mut tracked) = self.spaces.tracked(namespace, &write.owner)
+        {
+            tracked.unreviewed.get_or_insert((Instant::now(), Instant::now()));
+        }
+    }
+
+    fn count_the_stacked(&self) {
+        let all = self.spaces.0.borrow();
+        let stacked = all
+            .values()
+            .flat_map(|space| space.owners.values())
+            .filter(|one| one.stacked_since.is_some() && !one.is_cleared);
+        self.state.metrics.stacked_workloads.set(stacked.count().try_into().unwrap_or(i64::MAX));
+    }
+}
+
+/// In a family, one workload's change stacks or parts the others too. So those with a single pod go along.
+fn due(space: &Space, is_all_due: bool) -> impl Iterator<Item = &String> {
+    let mut pods: HashMap<&str, usize> = HashMap::new();
+    space
+        .pods
+        .values()
+        .filter_map(|member| member.likeness.owner.as_ref())
+        .for_each(|owner| *pods.entry(&owner.uid).or_default() += 1);
+    let goes_along = move |uid: &str| is_all_due || pods.get(uid) == Some(&1);
+    space
+        .owners
+        .iter()
+        .filter(move |(uid, one)| has_settled(one) || (one.unreviewed.is_none() && goes_along(uid)))
+        .map(|(uid, _)| uid)
+}
+
+fn has_settled(tracked: &Tracked) -> bool {
+    tracked.unreviewed.is_some_and(|(first, last)| last.elapsed() >= SETTLED || first.elapsed() >= LONGEST_UNREVIEWED)
+}

@@ -1,0 +1,53 @@
+//! What the shipped service account has asked of the API server, from its audit log.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Cluster, Setup};
+
+pub struct Requests(TempDir);
+
+impl Requests {
+    pub fn of_a_new_cluster() -> (Cluster, Self) {
+        let folder = tempfile::tempdir().unwrap();
+        let (policy, log) = (folder.path().join("policy"), folder.path().join("log"));
+        let rule = json!({"level": "Metadata", "users": ["system:serviceaccount:spreadguard:spreadguard"]});
+        std::fs::write(
+            &policy,
+            json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}).to_string(),
+        )
+        .unwrap();
+        let api_server_flags =
+            vec![format!("--audit-policy-file={}", policy.display()), format!("--audit-log-path={}", log.display())];
+        (Cluster::with(Setup { api_server_flags, ..Setup::default() }), Self(folder))
+    }
+
+    /// Each as `VERB RESOURCE`, in order.
+    pub fn all(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.0.path().join("log")).unwrap();
+        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let each = entries.filter(|entry| entry["stage"] == "RequestReceived").map(|entry| {
+            let path = ["resource", "subresource"].map(|part| entry["objectRef"][part].as_str());
+            format!("{} {}", entry["verb"].as_str().unwrap(), path.into_iter().flatten().collect::<Vec<_>>().join("/"))
+        });
+        each.collect()
+    }
+
+    pub fn permissions(&self) -> BTreeSet<String> {
+        self.all().into_iter().collect()
+    }
+}
+
+pub fn granted_by(manifests: &[Value]) -> BTreeSet<String> {
+    let words = |list: &Value| -> Vec<String> { serde_json::from_value(list.clone()).unwrap() };
+    let roles = manifests.iter().filter(|one| one["kind"] == "Role" || one["kind"] == "ClusterRole");
+    let each = roles.flat_map(|role| role["rules"].as_array().unwrap()).flat_map(|rule| {
+        let resources = words(&rule["resources"]);
+        words(&rule["verbs"])
+            .into_iter()
+            .flat_map(move |verb| resources.clone().into_iter().map(move |one| format!("{verb} {one}")))
+    });
+    each.collect()
+}

@@ -1,0 +1,329 @@
+//! When upkeep must not evict or write, with two replicas and the shipped permissions. `scenarios/data/` has where the
+//! pods end up.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::{
+    CONFIGURATIONS, Cluster, Losses, eventually, eventually_equal, free_port, items, let_watches_catch_up, path_of,
+    project_file, read_yaml,
+};
+use crate::install::Installation;
+use crate::requests::{Requests, granted_by};
+use crate::support::live::{asking, budget};
+use crate::support::{
+    APPLIED, HOSTNAME, NAMESPACE, PREFERRED, REMEDY, annotation, operators_pod, pod, soft, spread, term, with, workload,
+};
+use crate::{our_events, wait_for_event};
+
+const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Several times `rebalance.after`, and what a move takes.
+const AMPLE: Duration = Duration::from_secs(9);
+
+struct Site {
+    installation: Installation,
+    losses: Losses,
+    requests: Requests,
+    cluster: Cluster,
+}
+
+fn permissions() -> Vec<Value> {
+    read_yaml(&project_file("manifests/rebalance.yaml"))
+}
+
+/// Only a preference parts its replicas, and a stronger one packs them. So only a steered replacement lands elsewhere.
+fn packing(name: &str) -> Value {
+    let together =
+        json!({"affinity": {"podAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term(HOSTNAME)}]}}});
+    let spec = with(with(spread(&[soft(HOSTNAME)]), &together), &asking("1"));
+    serde_json::from_str(&workload("Deployment", 3, &spec).to_string().replace(r#""api""#, &format!("{name:?}")))
+        .unwrap()
+}
+
+impl Site {
+    /// Each workload has its three replicas on `big`, beside two small nodes that are empty. No label is set yet.
+    fn new(names: &[&str], flags: &[&str]) -> Self {
+        let site = Self::without_permissions(names, flags);
+        permissions().iter().for_each(|object| _ = site.cluster.create(object));
+        site
+    }
+
+    fn without_permissions(names: &[&str], flags: &[&str]) -> Self {
+        let (cluster, requests) = Requests::of_a_new_cluster();
+        cluster.add_node(&json!({"metadata": {"name": "big"}}), 256);
+        cluster.add_namespace(NAMESPACE, Some("enforce"));
+        let (losses, installation) = (Losses::watch(&cluster, "app"), Installation::new(&cluster, flags));
+        std::fs::write(&installation.policy, "rebalance: {after: 3s}").unwrap();
+        names.iter().for_each(|name| _ = cluster.create(&packing(name)));
+        cluster.expect_per_node(NAMESPACE, "", &[3 * names.len()]);
+        cluster.expect_per_node("spreadguard", "", &[2]);
+        ["small-0", "small-1"]
+            .iter()
+            .for_each(|name| cluster.add_node(&json!({"metadata": {"name": name}}), names.len()));
+        installation.replicas.iter().for_each(|replica| replica.expect_metric("nodes", 3));
+        Self { installation, losses, requests, cluster }
+    }
+
+    fn label(&self, value: Option<&str>) {
+        self.cluster.label_namespace(NAMESPACE, &json!({"spreadguard.io/rebalance": value}));
+    }
+
+    fn leader(&self) -> usize {
+        let leads = |replica: &usize| self.installation.replicas[*replica].metric("upkeep_leader") == 1;
+        eventually("a leader", || (0..2).find(leads).ok_or_else(String::new))
+    }
+
+    fn send_reviews_to(&self, port: u16) {
+        let mut configuration = self.cluster.get(&format!("{CONFIGURATIONS}/spreadguard"));
+        configuration["webhooks"][0]["clientConfig"]["url"] = format!("https://127.0.0.1:{port}/mutate").into();
+        self.cluster.call("PUT", &path_of(&configuration), &configuration).json();
+        let_watches_catch_up();
+    }
+
+    fn journal(&self) -> Value {
+        let stored = self.cluster.get("/api/v1/namespaces/spreadguard/configmaps/spreadguard-moves");
+        serde_json::from_str(stored["data"]["journal.json"].as_str().unwrap()).unwrap()
+    }
+
+    fn removed(&self, name: &str) -> usize {
+        self.losses.of(name).removed
+    }
+
+    fn messages(&self, reason: &str) -> Vec<String> {
+        let events = our_events(&self.cluster).into_iter().filter(|event| event["reason"] == reason);
+        events.map(|event| event["message"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[track_caller]
+    fn expect_event(&self, reason: &str, words: &str) {
+        eventually(reason, || {
+            let messages = self.messages(reason);
+            if messages.iter().any(|message| message.contains(words)) { Ok(()) } else { Err(format!("{messages:?}")) }
+        });
+    }
+
+    #[track_caller]
+    fn expect_parted(&self, name: &str, removed: usize) {
+        self.cluster.expect_per_node(NAMESPACE, &format!("app={name}"), &[1, 1, 1]);
+        assert_eq!(self.removed(name), removed);
+    }
+
+    fn costs(&self) -> Vec<i32> {
+        let cost = |pod: &Value| pod["metadata"]["annotations"][COST].as_str().map_or(0, |cost| cost.parse().unwrap());
+        let mut costs: Vec<i32> = self.cluster.pods(NAMESPACE, "").iter().map(cost).collect();
+        costs.sort_unstable();
+        costs
+    }
+}
+
+#[test]
+fn the_other_replica_steers_and_takes_over_from_a_killed_leader_with_no_second_eviction() {
+    let mut site = Site::new(&["api"], &[]);
+    std::fs::write(&site.installation.policy, "rebalance: {after: 1h}").unwrap();
+    site.label(Some("true"));
+    let leader = site.leader();
+    site.send_reviews_to(site.installation.replicas[1 - leader].port);
+    site.cluster.set_start_up(None);
+    std::fs::write(&site.installation.policy, "rebalance: {after: 3s}").unwrap();
+
+    site.cluster.expect_per_node(NAMESPACE, "", &[2, 1]);
+    let steered = r#"findings_total{rule="stacked-replicas",outcome="fixed"}"#;
+    assert_eq!([leader, 1 - leader].map(|replica| site.installation.replicas[replica].metric(steered)), [0, 1]);
+    let record = annotation(&site.cluster.pods(NAMESPACE, REMEDY)[0], APPLIED);
+    assert_eq!(record["findings"][0]["evidence"], "it would lose every replica with node big");
+    site.expect_event("MovingPod", "from node big, because it would lose every replica");
+
+    site.installation.replicas[leader].process.kill();
+    site.installation.replicas[1 - leader].expect_metric("upkeep_leader", 1);
+    sleep(AMPLE);
+    assert_eq!((site.removed("api"), site.journal()["moves"].as_array().unwrap().len()), (1, 1));
+    site.cluster.set_start_up(Some(Duration::ZERO));
+    site.expect_parted("api", 2);
+    site.installation.replicas[1 - leader].expect_metric(r#"moves_total{result="moved"}"#, 2);
+    site.installation.replicas[1 - leader].expect_metric("stacked_workloads", 0);
+    assert_eq!(wait_for_event(&site.cluster, "PodMoved", "Deployment")["type"], "Normal");
+
+    site.cluster.patch(&path_of(&packing("api")), &json!({"spec": {"replicas": 4}}));
+    site.cluster.expect_per_node(NAMESPACE, &format!("!{REMEDY}"), &[2]);
+}
+
+#[test]
+fn evicts_nothing_while_its_view_is_stale_or_its_webhook_is_not_called() {
+    let site = Site::new(&["api"], &["--max-cache-age", "6s"]);
+    let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/spreadguard";
+    let rules = site.cluster.get(role)["rules"].take();
+    let but_nodes: Vec<&Value> =
+        rules.as_array().unwrap().iter().filter(|rule| rule["resources"][0] != "nodes").collect();
+    site.cluster.patch(role, &json!({"rules": but_nodes}));
+    site.installation.replicas.iter().for_each(|replica| replica.expect_metric("cache_stale", 1));
+    site.label(Some("true"));
+    site.leader();
+    sleep(AMPLE);
+    assert!(!site.requests.permissions().iter().any(|request| request == "patch pods" || request.contains("eviction")));
+
+    site.send_reviews_to(free_port());
+    site.cluster.patch(role, &json!({"rules": rules}));
+    site.expect_event("ReplicasStacked", "does not call the webhook");
+    sleep(AMPLE);
+    assert_eq!((site.removed("api"), site.messages("ReplicasStacked").len()), (0, 1));
+    assert_eq!(site.installation.metric("stacked_workloads"), 1);
+    site.send_reviews_to(site.installation.replicas[0].port);
+    site.expect_parted("api", 2);
+}
+
+#[test]
+fn a_replacement_that_never_becomes_ready_stops_the_moves() {
+    let site = Site::new(&["api"], &[]);
+    eventually_equal("ready replicas", &json!(3), || {
+        site.cluster.get(&path_of(&packing("api")))["status"]["readyReplicas"].take()
+    });
+    site.cluster.set_start_up(None);
+    site.label(Some("true"));
+    site.cluster.expect_per_node(NAMESPACE, "", &[2, 1]);
+    site.expect_event("MoveFailed", "no replacement became ready");
+    // So that only the missing replica holds it.
+    site.cluster.delete("/api/v1/namespaces/spreadguard/configmaps/spreadguard-moves");
+    site.expect_event("ReplicasStacked", "not moved: not every replica is ready");
+    assert_eq!((site.removed("api"), site.installation.metric(r#"moves_total{result="unready"}"#)), (1, 1));
+}
+
+#[test]
+fn a_target_that_fills_up_ends_in_a_rescue_and_a_back_off_that_outlasts_a_restart() {
+    let mut site = Site::new(&["api"], &[]);
+    site.cluster.scheduler().signal("STOP");
+    site.label(Some("true"));
+    eventually_equal("the eviction", &1, || site.removed("api"));
+    let fillers = ["small-0", "small-1"].map(|node| {
+        let filler = with(
+            pod("", &with(asking("1"), &json!({"nodeName": node}))),
+            &json!({"metadata": {"namespace": "default", "labels": null}}),
+        );
+        site.cluster.create(&filler)
+    });
+    site.cluster.scheduler().signal("CONT");
+    site.expect_event("PodRescued", "its replacement gets the soft remedy");
+    site.expect_event("MoveFailed", "is on node big, which is no better; no move for 2m");
+    site.cluster.expect_per_node(NAMESPACE, "", &[3]);
+
+    fillers.iter().for_each(|filler| site.cluster.remove(filler));
+    site.installation.restart(&site.cluster);
+    site.leader();
+    sleep(AMPLE);
+    let mut journal = site.journal();
+    assert_eq!((site.removed("api"), &journal["backoffs"][0]["failures"]), (1, &json!(1)));
+
+    journal["backoffs"][0]["until"] = 0.into();
+    let ended = json!({"data": {"journal.json": journal.to_string()}});
+    site.cluster.patch("/api/v1/namespaces/spreadguard/configmaps/spreadguard-moves", &ended);
+    site.expect_parted("api", 3);
+}
+
+#[test]
+fn waits_for_a_drain_a_rollout_an_autoscaler_and_a_budget() {
+    let site = Site::new(&["drained", "rolled", "scaled", "budgeted"], &[]);
+    let (cluster, evictions) = (&site.cluster, || site.installation.metric(r#"moves_total{result="moved"}"#));
+    let change = |name: &str, spec: Value| cluster.patch(&path_of(&packing(name)), &json!({"spec": spec}));
+    cluster.cordon("big", true);
+    site.label(Some("true"));
+    site.expect_event("ReplicasStacked", "a drain is not to be fought: big");
+
+    site.label(None);
+    cluster.cordon("big", false);
+    change("rolled", json!({"paused": true, "template": {"metadata": {"labels": {"version": "2"}}}}));
+    // It covers a pod that is never ready, so it has no slack now and may have later.
+    let selector = json!({"matchLabels": null, "matchExpressions": [{"key": "app", "operator": "In", "values": ["budgeted", "absent"]}]});
+    cluster.create(&with(pod("", &asking("1000")), &json!({"metadata": {"labels": {"app": "absent"}}})));
+    let budget = cluster.create(&budget("budgeted", &json!({"minAvailable": 3, "selector": selector})));
+    site.label(Some("true"));
+    let mut sizes = [4, 3].into_iter().cycle();
+    eventually("the one that is free to move", || {
+        change("scaled", json!({"replicas": sizes.next()}));
+        sleep(Duration::from_millis(700));
+        if evictions() >= 2 && site.messages("ReplicasStacked").concat().contains("refused for now") {
+            Ok(())
+        } else {
+            Err(String::new())
+        }
+    });
+    site.expect_parted("drained", 2);
+    let moved = site.messages("MovingPod");
+    assert!(moved.iter().all(|message| message.contains("pod drained-")), "{moved:?}");
+    change("scaled", json!({"replicas": 0}));
+    site.expect_event("ReplicasStacked", "a rollout or a change of scale is under way");
+    assert_eq!([site.removed("rolled"), site.removed("budgeted")], [0, 0]);
+
+    cluster.delete(&path_of(&budget));
+    site.expect_parted("budgeted", 2);
+}
+
+#[test]
+fn leaves_a_users_costs_alone_and_stops_with_the_label() {
+    let site = Site::new(&["api"], &[]);
+    std::fs::write(&site.installation.policy, "rebalance: {after: never}").unwrap();
+    let scale =
+        |replicas: usize| site.cluster.patch(&path_of(&packing("api")), &json!({"spec": {"replicas": replicas}}));
+    sleep(Duration::from_secs(2));
+    assert!(
+        !site.requests.permissions().iter().any(|request| request.contains("leases") || request.contains("configmaps"))
+    );
+    site.label(Some("true"));
+    eventually_equal("the costs", &vec![-2, -1, 0], || site.costs());
+    let writes = || site.requests.all().into_iter().filter(|request| request == "patch pods").count();
+    sleep(Duration::from_secs(3));
+    assert_eq!(writes(), 2);
+
+    let last =
+        site.cluster.pods(NAMESPACE, "").into_iter().find(|pod| pod["metadata"]["annotations"][COST] == "-1").unwrap();
+    site.cluster.patch(&path_of(&last), &json!({"metadata": {"annotations": {COST: "-7"}}}));
+    eventually_equal("only the user's cost", &vec![-7, 0, 0], || site.costs());
+    site.cluster.patch(&path_of(&last), &json!({"metadata": {"annotations": {COST: null}}}));
+    eventually_equal("ours again", &vec![-2, -1, 0], || site.costs());
+
+    // The label goes between the journal and the eviction.
+    site.cluster.add_namespace("other", Some("enforce"));
+    site.cluster.label_namespace("other", &json!({"spreadguard.io/rebalance": "true"}));
+    std::fs::write(&site.installation.policy, "rebalance: {after: 3s}").unwrap();
+    eventually("a move", || site.cluster.probe("/api/v1/namespaces/spreadguard/configmaps/spreadguard-moves"));
+    site.label(None);
+    let (removed, written) =
+        (site.removed("api"), site.installation.metric(r#"deletion_costs_total{result="written"}"#));
+    scale(6);
+    sleep(AMPLE);
+    assert_eq!(
+        (site.removed("api"), site.installation.metric(r#"deletion_costs_total{result="written"}"#)),
+        (removed, written)
+    );
+    assert_eq!(site.journal()["moves"], json!([]));
+
+    site.cluster.label_namespace("other", &json!({"spreadguard.io/rebalance": null}));
+    let lease = "/apis/coordination.k8s.io/v1/namespaces/spreadguard/leases/spreadguard";
+    eventually_equal("the Lease to be freed", &Value::Null, || {
+        site.cluster.get(lease)["spec"]["holderIdentity"].take()
+    });
+}
+
+#[test]
+fn says_once_that_it_lacks_the_permissions_and_then_uses_each_of_them() {
+    let site = Site::without_permissions(&["api"], &[]);
+    site.label(Some("true"));
+    site.expect_event("RebalancingUnavailable", "may not create pods/eviction. Set rebalance.enabled=true");
+    sleep(Duration::from_secs(12));
+    assert_eq!(site.messages("RebalancingUnavailable").len(), 1);
+    for log in site.installation.replicas.iter().map(|replica| replica.process.log()) {
+        assert_eq!((log.matches("RebalancingUnavailable").count(), log.matches("upkeep").count()), (1, 0), "{log}");
+    }
+    assert!(annotation(&site.cluster.dry_run(&operators_pod()).json(), APPLIED).is_object());
+
+    site.cluster.label_namespace(NAMESPACE, &json!({"spreadguard.io/mode": "preview"}));
+    permissions().iter().for_each(|object| _ = site.cluster.create(object));
+    site.expect_event("MoveWithheld", "from node big to a node such as small-");
+    assert_eq!((site.removed("api"), site.costs()), (0, vec![0; 3]));
+
+    site.cluster.label_namespace(NAMESPACE, &json!({"spreadguard.io/mode": "enforce"}));
+    site.expect_parted("api", 2);
+    let unused: Vec<String> = granted_by(&permissions()).difference(&site.requests.permissions()).cloned().collect();
+    assert_eq!(unused, [""; 0]);
+    assert!(items(&site.cluster.get("/api/v1/pods")).iter().all(|pod| !pod.to_string().contains("spreadguard-probe")));
+}

@@ -1,0 +1,53 @@
+//! How many running pods each workload has lost, as a watch sees it.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader};
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use super::Client;
+
+/// By the value of a label.
+pub struct Losses(Arc<Mutex<HashMap<String, Loss>>>);
+
+#[derive(Debug, Default, Clone)]
+pub struct Loss {
+    pub removed: usize,
+    /// The fewest that ran after a removal.
+    pub fewest: Option<usize>,
+    running: HashSet<String>,
+}
+
+impl Losses {
+    /// It watches for as long as the API server runs, and sees the pods that are there already.
+    pub fn watch(api: &Client, label: &'static str) -> Self {
+        let all: Arc<Mutex<HashMap<String, Loss>>> = Arc::default();
+        let (watch, shared) = (api.open("GET", "/api/v1/pods?watch=1", b"").unwrap(), all.clone());
+        std::thread::spawn(move || {
+            let lines = BufReader::new(watch.into_body().into_reader()).lines().map_while(Result::ok);
+            for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
+                let (pod, mut all) = (&event["object"], shared.lock().unwrap());
+                let loss = all.entry(pod["metadata"]["labels"][label].as_str().unwrap_or("").to_owned()).or_default();
+                let uid = pod["metadata"]["uid"].to_string();
+                if event["type"] == "DELETED" || pod["metadata"]["deletionTimestamp"].is_string() {
+                    if loss.running.remove(&uid) {
+                        loss.removed += 1;
+                        loss.fewest = Some(loss.running.len().min(loss.fewest.unwrap_or(usize::MAX)));
+                    }
+                } else if pod["status"]["phase"] == "Running" {
+                    loss.running.insert(uid);
+                }
+            }
+        });
+        Self(all)
+    }
+
+    pub fn of(&self, workload: &str) -> Loss {
+        self.0.lock().unwrap().get(workload).cloned().unwrap_or_default()
+    }
+
+    pub fn forget(&self) {
+        self.0.lock().unwrap().values_mut().for_each(|loss| (loss.removed, loss.fewest) = (0, None));
+    }
+}
