@@ -6,12 +6,14 @@ mod harness;
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+mod creation;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use harness::{Cluster, Connection, Setup, Webhook, eventually};
+use harness::{Cluster, Connection, Webhook};
 use serde_json::json;
-use support::{NAMESPACE, realistic_node, typical_pod, with, workload};
+use support::{NAMESPACE, realistic_node, typical_pod, workload};
 
 const CONNECTIONS: usize = 8;
 const TURN: Duration = Duration::from_secs(2);
@@ -19,13 +21,11 @@ const CHURN_PAUSE: Duration = Duration::from_millis(100);
 
 fn main() {
     let nodes: usize = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000);
-    let flags =
-        ["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"];
-    let cluster = Cluster::with(Setup { api_only: true, api_server_flags: flags.map(String::from).to_vec() });
+    let cluster = creation::cluster();
     cluster.add_namespace(NAMESPACE, Some("enforce"));
     cluster.create(&workload("ReplicaSet", 3, &json!({})));
     let review = |variant: usize| Connection::request("POST", "/mutate", &support::review(&typical_pod(variant), None));
-    let (same, different): (Vec<_>, Vec<_>) = (vec![review(0)], (1..=5_000).map(review).collect());
+    let different: Vec<_> = (1..=5_000).map(review).collect();
 
     println!("{:>6}  {:44}{:>10}{:>8}{:>10}", "nodes", "", "reviews/s", "share", "peak MiB");
     for range in [0..3, 3..nodes] {
@@ -37,7 +37,6 @@ fn main() {
             let (rate, share) = share_of_empty_replies(&cluster, &webhook, requests);
             println!("{total:>6}  {what:44}{rate:>10.0}{share:>8.2}{:>10}", peak_mebibytes(&webhook));
         };
-        row("one pod", &same);
         row("every pod with another selector", &different);
         let is_done = AtomicBool::new(false);
         std::thread::scope(|scope| {
@@ -47,51 +46,9 @@ fn main() {
         });
         if total == nodes {
             webhook.register(&cluster, "Fail");
-            compare_creation_times(&cluster);
+            creation::compare(&cluster);
         }
     }
-}
-
-/// The fastest peer is the API server's own CEL mutation, adding one fixed constraint without looking at a node.
-fn compare_creation_times(cluster: &Cluster) {
-    let constraint = r#"{"topologyKey": dyn("kubernetes.io/hostname"), "whenUnsatisfiable": dyn("DoNotSchedule"), "maxSkew": dyn(1)}"#;
-    let expression =
-        format!(r#"[JSONPatch{{op: "add", path: "/spec/topologySpreadConstraints", value: [{constraint}]}}]"#);
-    let pods = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
-    let api = "/apis/admissionregistration.k8s.io/v1beta1";
-    cluster.add_namespace("built-in", None);
-    cluster.post(&format!("{api}/mutatingadmissionpolicies"), &json!({"metadata": {"name": "peer"}, "spec": {
-        "matchConstraints": {"resourceRules": [pods], "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "built-in"}}},
-        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}], "reinvocationPolicy": "Never",
-    }}));
-    cluster.post(
-        &format!("{api}/mutatingadmissionpolicybindings"),
-        &json!({"metadata": {"name": "peer"}, "spec": {"policyName": "peer"}}),
-    );
-
-    let pod = |namespace: &str, variant: usize| {
-        with(typical_pod(variant), &json!({"metadata": {"namespace": namespace, "managedFields": null}}))
-    };
-    for namespace in ["built-in", NAMESPACE] {
-        eventually("a patch", || {
-            Some(cluster.dry_run(&pod(namespace, 0)))
-                .filter(|made| made.is_ok() && made.text.contains("maxSkew"))
-                .ok_or_else(String::new)
-        });
-    }
-    let mut times = ["default", "built-in", NAMESPACE].map(|namespace| (namespace, Vec::new()));
-    for variant in 1..=1_000 {
-        for (namespace, taken) in &mut times {
-            let (pod, started) = (pod(namespace, variant), Instant::now());
-            assert!(cluster.dry_run(&pod).is_ok());
-            taken.push(started.elapsed());
-        }
-    }
-    let [bare, built_in, ours] = times.map(|(_, mut taken)| *taken.select_nth_unstable(500).1);
-    println!(
-        "median pod creation: {bare:.2?} bare, {built_in:.2?} with a built-in policy, {ours:.2?} with spreadguard"
-    );
-    println!("spreadguard against the built-in policy: {:.2}", ours.div_duration_f64(built_in));
 }
 
 fn churn(cluster: &Cluster, first: usize, is_done: &AtomicBool) {
@@ -134,8 +91,5 @@ fn per_second(cluster: &Cluster, webhook: &Webhook, requests: &[Vec<u8>]) -> f64
 }
 
 fn peak_mebibytes(webhook: &Webhook) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", webhook.process.id())).unwrap_or_default();
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
-    kibibytes.map_or("unknown".to_owned(), |kibibytes| kibibytes.div_ceil(1024).to_string())
+    support::peak_mebibytes(webhook.process.id()).map_or("unknown".to_owned(), |peak| peak.to_string())
 }

@@ -31,12 +31,13 @@ impl Stored {
     }
 
     pub fn new(objects: impl IntoIterator<Item = Value>, policy: &str) -> Self {
-        let mut builder = Builder::default();
-        for object in objects {
-            let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().expect("a type"));
-            builder.add(Part::find(version, kind).expect("a part"), &object.to_string(), "default").expect("an object");
-        }
-        Self { snapshot: builder.finish(), settings: settings(policy) }
+        Self { snapshot: builder(objects).finish(), settings: settings(policy) }
+    }
+
+    /// As upkeep's leader first sees them: these pods on the same nodes, and no controller.
+    #[must_use]
+    pub fn with_only(&self, pods: impl IntoIterator<Item = Value>) -> Self {
+        Self { snapshot: builder(pods).finish_on(self.snapshot.topology.clone()), settings: self.settings.clone() }
     }
 
     pub fn snapshot(&self) -> Value {
@@ -105,6 +106,15 @@ impl Stored {
         let (group, now) = (self.snapshot.groups.values().next().expect("a workload"), Timestamp::now().as_second());
         Keeper::new(&self.snapshot, &self.settings, now).ask(group, question).expect("every fact is given")
     }
+}
+
+fn builder(objects: impl IntoIterator<Item = Value>) -> Builder {
+    let mut builder = Builder::default();
+    for object in objects {
+        let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().expect("a type"));
+        builder.add(Part::find(version, kind).expect("a part"), &object.to_string(), "default").expect("an object");
+    }
+    builder
 }
 
 fn plain(text: &str) -> String {

@@ -111,14 +111,14 @@ impl Builder {
     /// For the server, which has an index of all the nodes, and reads few controllers. The rest are taken to want the
     /// pods that they have.
     pub fn finish_on(mut self, topology: Arc<Topology>) -> Snapshot {
-        let mut counts: HashMap<&Identity, (&Shape, usize)> = HashMap::new();
-        for shape in self.snapshot.pods.iter().filter(|pod| !pod.is_terminating).map(|pod| self.snapshot.shape_of(pod))
-        {
-            counts.entry(&shape.workload).or_insert((shape, 0)).1 += 1;
+        let mut owned: HashMap<&Identity, Vec<&Pod>> = HashMap::new();
+        for pod in self.snapshot.pods.iter().filter(|pod| !pod.is_terminating) {
+            owned.entry(&self.snapshot.shape_of(pod).workload).or_default().push(pod);
         }
-        for (name, (Shape { pod, .. }, replicas)) in counts {
-            if let (Some(owner), Some(Kind::ReplicaSet | Kind::StatefulSet)) = (&pod.owner, pod.owner_kind()) {
-                let controller = Arc::new(Controller::assumed(owner, replicas, &pod.labels));
+        for (name, pods) in owned {
+            let rules = &self.snapshot.shape_of(pods[0]).pod;
+            if let (Some(owner), Some(Kind::ReplicaSet | Kind::StatefulSet)) = (&rules.owner, rules.owner_kind()) {
+                let controller = Arc::new(Controller::assumed(owner, pods.len(), Pod::selector_of(&pods)));
                 let assumed = Stored { controller, names_its_node: false, restarts_on_request: false, is_steady: true };
                 self.controllers.entry(name.clone()).or_insert(assumed);
             }

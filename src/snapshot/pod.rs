@@ -7,8 +7,9 @@ use serde_json::value::RawValue;
 
 use super::resources::{Allocation, Demands, Resources};
 use super::stay::{Stay, unix_time};
+use crate::names::REMEDY_LABEL;
 use crate::workload::read::{list, or_default};
-use crate::workload::{Invalid, Labels, Metadata, Volume, parse};
+use crate::workload::{Invalid, Labels, Metadata, Selector, Volume, parse};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Pod {
@@ -70,6 +71,14 @@ impl Pod {
             claims: volumes.into_iter().filter_map(|volume| Some(volume.persistent_volume_claim?.claim_name)).collect(),
             requests: parse::<Demands>(spec.get()).ok().map(|demands| Arc::new(demands.requests(&allocations))),
         }))
+    }
+
+    /// The labels that they all have, but for our own mark.
+    pub fn selector_of(pods: &[&Self]) -> Selector {
+        let mut match_labels = pods.first().map(|pod| pod.labels.clone()).unwrap_or_default();
+        match_labels
+            .retain(|key, value| key != REMEDY_LABEL && pods.iter().all(|pod| pod.labels.get(key) == Some(value)));
+        Selector { match_labels, ..Selector::default() }
     }
 
     /// Siblings are listed one after the other, and one copy of what they have in common will do.

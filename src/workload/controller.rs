@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::field;
 use super::kind::Kind;
-use super::labels::Labels;
 use super::object::{Metadata, Object, Owner};
 use super::read::Invalid;
 use super::selector::Selector;
@@ -51,8 +50,8 @@ impl Controller {
     }
 
     /// What its pods suggest, of an owner that was not read.
-    pub fn assumed(owner: &Owner, replicas: usize, labels: &Labels) -> Self {
-        let selector = Some(Selector { match_labels: labels.clone(), ..Selector::default() });
+    pub fn assumed(owner: &Owner, replicas: usize, selector: Selector) -> Self {
+        let selector = Some(selector);
         Self { workload: owner.clone(), replicas, selector, may_grow: false, is_ordered: false, strategy: None }
     }
 

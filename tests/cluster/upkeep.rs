@@ -42,6 +42,12 @@ fn packing(name: &str) -> Value {
         .unwrap()
 }
 
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.installation.replicas.iter().for_each(|replica| println!("{}", replica.process.log()));
+    }
+}
+
 impl Site {
     /// Each workload has its three replicas on `big`, beside two small nodes that are empty. No label is set yet.
     fn new(names: &[&str], flags: &[&str]) -> Self {
@@ -57,7 +63,10 @@ impl Site {
         let (losses, installation) = (Losses::watch(&cluster, "app"), Installation::new(&cluster, flags));
         std::fs::write(&installation.policy, "rebalance: {after: 3s}").unwrap();
         names.iter().for_each(|name| _ = cluster.create(&packing(name)));
-        cluster.expect_per_node(NAMESPACE, "", &[3 * names.len()]);
+        for name in names {
+            let available = || cluster.get(&path_of(&packing(name)))["status"]["availableReplicas"].take();
+            eventually_equal("available replicas", &json!(3), available);
+        }
         cluster.expect_per_node("spreadguard", "", &[2]);
         ["small-0", "small-1"]
             .iter()
@@ -176,9 +185,6 @@ fn evicts_nothing_while_its_view_is_stale_or_its_webhook_is_not_called() {
 #[test]
 fn a_replacement_that_never_becomes_ready_stops_the_moves() {
     let site = Site::new(&["api"], &[]);
-    eventually_equal("ready replicas", &json!(3), || {
-        site.cluster.get(&path_of(&packing("api")))["status"]["readyReplicas"].take()
-    });
     site.cluster.set_start_up(None);
     site.label(Some("true"));
     site.cluster.expect_per_node(NAMESPACE, "", &[2, 1]);
@@ -192,7 +198,8 @@ fn a_replacement_that_never_becomes_ready_stops_the_moves() {
 #[test]
 fn a_target_that_fills_up_ends_in_a_rescue_and_a_back_off_that_outlasts_a_restart() {
     let mut site = Site::new(&["api"], &[]);
-    site.cluster.scheduler().signal("STOP");
+    // So that the replacement comes after the fillers.
+    site.cluster.controller_manager().signal("STOP");
     site.label(Some("true"));
     eventually_equal("the eviction", &1, || site.removed("api"));
     let fillers = ["small-0", "small-1"].map(|node| {
@@ -202,7 +209,7 @@ fn a_target_that_fills_up_ends_in_a_rescue_and_a_back_off_that_outlasts_a_restar
         );
         site.cluster.create(&filler)
     });
-    site.cluster.scheduler().signal("CONT");
+    site.cluster.controller_manager().signal("CONT");
     site.expect_event("PodRescued", "its replacement gets the soft remedy");
     site.expect_event("MoveFailed", "is on node big, which is no better; no move for 2m");
     site.cluster.expect_per_node(NAMESPACE, "", &[3]);

@@ -7,6 +7,8 @@ use serde_json::Value;
 use ureq::http::Request;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
+const TIME_OUT: Duration = Duration::from_secs(90);
+
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
@@ -55,7 +57,7 @@ impl Client {
             .tls_config(tls.disable_verification(matches!(trust, Trust::Anyone)).build())
             .http_status_as_error(false)
             .proxy(None)
-            .timeout_recv_response(Some(Duration::from_secs(90)));
+            .timeout_recv_response(Some(TIME_OUT));
         Self { agent: config.build().into(), url: url.to_owned(), token: token.to_owned() }
     }
 
@@ -76,7 +78,10 @@ impl Client {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", kind);
         let request = request.header("authorization", format!("Bearer {}", self.token));
         let sent = if method == "GET" {
-            self.agent.run(request.body(()).unwrap())
+            // The time-out would end a watch too.
+            let time_out = (!path.contains("watch=")).then_some(TIME_OUT);
+            self.agent
+                .run(self.agent.configure_request(request.body(()).unwrap()).timeout_recv_response(time_out).build())
         } else {
             self.agent.run(request.body(body).unwrap())
         };

@@ -110,8 +110,8 @@ impl Cluster {
         &self.others[0]
     }
 
-    pub fn scheduler(&self) -> &Process {
-        &self.others[1]
+    pub fn controller_manager(&self) -> &Process {
+        &self.others[2]
     }
 
     /// How long pods take to become ready from now on. With `None`, they do not until this is called again.

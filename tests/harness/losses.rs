@@ -23,7 +23,7 @@ impl Losses {
     /// It watches for as long as the API server runs, and sees the pods that are there already.
     pub fn watch(api: &Client, label: &'static str) -> Self {
         let all: Arc<Mutex<HashMap<String, Loss>>> = Arc::default();
-        let (watch, shared) = (api.open("GET", "/api/v1/pods?watch=1", b"").unwrap(), all.clone());
+        let (watch, shared) = (api.open("GET", "/api/v1/pods?watch=1&resourceVersion=0", b"").unwrap(), all.clone());
         std::thread::spawn(move || {
             let lines = BufReader::new(watch.into_body().into_reader()).lines().map_while(Result::ok);
             for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
@@ -44,6 +44,7 @@ impl Losses {
     }
 
     pub fn of(&self, workload: &str) -> Loss {
+        assert!(Arc::strong_count(&self.0) > 1, "the watch has ended, so a loss would go unseen");
         self.0.lock().unwrap().get(workload).cloned().unwrap_or_default()
     }
 

@@ -93,6 +93,15 @@ fn each_reason_to_leave_a_pod_holds_it() {
 }
 
 #[test]
+fn a_label_on_some_pods_does_not_hide_the_others_from_the_leader() {
+    for labelled in 0..3 {
+        let mut pods = api(&spread(&[soft(HOSTNAME)])).on("n1 n0 n0").split_off(2);
+        pods[labelled]["metadata"]["labels"][REMEDY] = "hard".into();
+        assert_eq!(stored(PLAIN, &[], "{}").with_only(pods).next_move()["homes"], json!(["n2"]));
+    }
+}
+
+#[test]
 fn audit_shows_the_moves_and_offers_the_label() {
     let labelled = |mut objects: Vec<Value>| {
         objects[0]["metadata"]["labels"]["spreadguard.io/rebalance"] = "true".into();

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Upkeep;
 use crate::policy::risk::failure_keys;
+use crate::snapshot::Pod;
 use crate::snapshot::fit::{Domains, Scene};
 use crate::snapshot::keys::{HOSTNAME, Level};
 use crate::workload::{Constraint, Selector};
@@ -66,12 +67,7 @@ impl Upkeep<'_, '_> {
         let controller = snapshot.shapes[self.group.main_shape()].controller.as_ref();
         let of_a_rule = || written.parting_rules(&written.placement).next().map(|rule| rule.selector);
         let given = self.family.selector.or_else(|| controller?.selector.as_ref()).or_else(of_a_rule);
-        given.cloned().unwrap_or_else(|| {
-            let mut match_labels = written.labels.clone();
-            let pods = snapshot.pods_of(self.group);
-            match_labels.retain(|key, value| pods.iter().all(|pod| pod.labels.get(key) == Some(value)));
-            Selector { match_labels, ..Selector::default() }
-        })
+        given.cloned().unwrap_or_else(|| Pod::selector_of(&snapshot.pods_of(self.group)))
     }
 }
 

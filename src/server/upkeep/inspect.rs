@@ -11,9 +11,9 @@ use super::mirror::group_of;
 use super::{Leader, now};
 use crate::cluster::{ApiError, Slim, UNFINISHED, optional, resource};
 use crate::forecast::upkeep::{Hold, Keeper, Move, Verdict};
-use crate::snapshot::{Builder, Part, Snapshot, VolumeObject};
+use crate::snapshot::{Builder, Part, Pod, Snapshot, VolumeObject};
 use crate::text::count;
-use crate::workload::{Controller, Kind, Labels, Owner, Selector, parse};
+use crate::workload::{Controller, Kind, Labels, Owner, parse};
 
 /// Of the nodes that could take the replacement, so many are read at a time, and so many in all.
 const NODES_AT_ONCE: usize = 4;
@@ -129,9 +129,7 @@ impl<'a> Inspection<'a> {
     /// From etcd, since the watch may lag.
     async fn read_the_workload(&mut self, sketch: &Snapshot) -> Result<(), ApiError> {
         let own = group_of(sketch, self.owner).map(|group| sketch.pods_of(group)).unwrap_or_default();
-        let mut match_labels = own.first().map(|pod| pod.labels.clone()).unwrap_or_default();
-        match_labels.retain(|key, value| own.iter().all(|pod| pod.labels.get(key) == Some(value)));
-        let labels = Selector { match_labels, ..Selector::default() }.to_query();
+        let labels = Pod::selector_of(&own).to_query();
         self.read_pods(Some(self.namespace), ListParams::default().labels(&labels).fields(UNFINISHED).limit(PAGE))
             .await?;
 
