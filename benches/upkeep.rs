@@ -71,7 +71,7 @@ fn main() {
     row("no namespace labelled", 0, &|| {});
     row(&format!("{namespaces} labelled: the first costs"), 0, &|| {
         (0..namespaces).for_each(|number| {
-            cluster.label_namespace(&namespace(number), &json!({"spreadguard.io/rebalance": "true"}))
+            cluster.label_namespace(&namespace(number), &json!({"spreadguard.io/rebalance": "true"}));
         });
         harness::eventually("the first cost", || {
             Some(webhook.metric(r#"deletion_costs_total{result="written"}"#))
@@ -117,6 +117,6 @@ fn writes(cluster: &Cluster) -> usize {
 fn in_parallel(count: usize, each: impl Fn(usize) + Sync) {
     let each = &each;
     std::thread::scope(|scope| {
-        (0..AT_ONCE).for_each(|first| _ = scope.spawn(move || (first..count).step_by(AT_ONCE).for_each(each)))
+        (0..AT_ONCE).for_each(|first| _ = scope.spawn(move || (first..count).step_by(AT_ONCE).for_each(each)));
     });
 }

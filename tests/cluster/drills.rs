@@ -177,7 +177,9 @@ impl Case<'_> {
         } else {
             went_well && report["workloads"].as_array().unwrap().iter().any(is_sure_to_fail)
         };
-        assert!(!is_wrong, "{}: {before:?} became {:?}\n{out}", self.namespace, self.running());
+        let pods = cluster.pods(&self.namespace, "").into_iter().filter(|pod| pod["spec"]["nodeName"].is_null());
+        let waiting: Value = pods.map(|pod| json!([pod["spec"]["affinity"], pod["status"]["conditions"]])).collect();
+        assert!(!is_wrong, "{}: {before:?} became {:?}\n{waiting}\n{out}", self.namespace, self.running());
         (report["verdict"].as_str().unwrap().to_owned(), went_well)
     }
 
