@@ -99,6 +99,7 @@ fn what_is_not_modelled_is_said() {
     let api = |spec: Value| running("Deployment", "api", &spec).on("n0 n1");
     let fillers = running("DaemonSet", "filler", &asking(3)).on("n1 n2");
     let elastic = ["karpenter.sh/nodepool=a"; 2];
+    let near = json!({"affinity": {"podAffinity": {REQUIRED: [term(HOSTNAME)]}}});
     for (said, beginning) in [
         (
             verdict(ZONED, &[api(with(asking(2), &json!({"priority": 9}))), fillers], "n0"),
@@ -108,6 +109,7 @@ fn what_is_not_modelled_is_said() {
         (verdict(ZONED, &[api(json!({"schedulerName": "other"}))], "n0"), "uncertain: another scheduler"),
         (verdict(ZONED, &[api(json!({"tolerations": [{"operator": "Exists"}]}))], "n0"), "uncertain: it tolerates"),
         (verdict(ZONED, &[api(json!({"resourceClaims": [{"name": "gpu"}]}))], "n0"), "uncertain: it claims devices"),
+        (verdict(ZONED, &[running("Deployment", "api", &near).on("n0")], "n0"), "uncertain: its affinity draws it"),
     ] {
         assert_begins(&said, beginning);
     }

@@ -160,8 +160,22 @@ fn doubts(play: &Play, position: usize, live: &Live) -> impl Iterator<Item = &'s
             "its budget waits for a replacement, and its owner is not known to make one",
         ),
         (may_get_a_node, "an autoscaler may bring a node for it"),
+        (
+            follows_only_leavers(play, position),
+            "its affinity draws it to its old pods while they stop, and the scheduler may not try again for 5 minutes",
+        ),
     ];
     each.into_iter().filter(move |(holds, _)| *holds && candidate.is_some()).map(|(_, doubt)| doubt)
+}
+
+/// A pod that must be beside its like goes anywhere only once the last of them is gone, and that wakes no Pending pod.
+fn follows_only_leavers(play: &Play, position: usize) -> bool {
+    let (snapshot, mover) = (play.scene.snapshot, &play.cast.movers[position]);
+    let rules = &snapshot.shape_of(play.pod(mover)).pod;
+    rules.placement.affinity.near.required.iter().any(|term| rules.is_selected_by(term)) && {
+        let leaving = play.cast.movers.iter().filter(|other| other.workload == mover.workload).count();
+        snapshot.groups.get(play.cast.workloads[mover.workload]).is_some_and(|group| group.members.len() == leaving)
+    }
 }
 
 fn cause(play: &Play, position: usize, live: &Live) -> Option<String> {
