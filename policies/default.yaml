@@ -25,10 +25,10 @@ rules:
   dead-selector: fix
   unusable-domain: fix
   namespace-selector: warn # the namespace's annotation may not be enforced
+  rollout-deadlock: fix # only `spreadguard fix` can
   # These have no fix.
   dead-affinity: warn
   too-few-domains: warn
-  rollout-deadlock: warn
   stacked-replicas: warn # `off` also stops rebalancing
 
 owners:
@@ -51,3 +51,6 @@ rebalance:
   # How long a workload must have been whole, still and stacked before a pod is moved. With `never`, scale-downs are
   # still ordered.
   after: 10m
+
+# Other settings for some namespaces; see teams.yaml.
+namespaces: []

@@ -1,5 +1,6 @@
 //! The labels and annotations that are spreadguard's interface.
 
+pub const PREFIX: &str = "spreadguard.io/";
 pub const MODE_LABEL: &str = "spreadguard.io/mode";
 pub const REBALANCE_LABEL: &str = "spreadguard.io/rebalance";
 pub const REMEDY_LABEL: &str = "spreadguard.io/remedy";

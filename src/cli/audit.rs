@@ -33,7 +33,7 @@ pub struct AuditCommand {
 
 impl AuditCommand {
     pub async fn run(self) -> Result<Status> {
-        let settings = load_policy(self.common.policy.as_deref()).context("--policy")?;
+        let policy = load_policy(self.common.policy.as_deref()).context("--policy")?;
         let access = self.common.access();
         let cluster = access.connect().await?;
         let namespace =
@@ -41,7 +41,7 @@ impl AuditCommand {
         let (scope, bar) = (Scope { namespace, target: self.target.as_ref() }, progress::bar()?);
         let judge = async |is_wide: bool| -> Result<_> {
             let (snapshot, gaps) = read(&cluster, namespace, is_wide, &bar).await?;
-            Ok(audit::audit(&snapshot, gaps, scope, (&settings, &access), &progress::of(&bar, "judging workloads")))
+            Ok(audit::audit(&snapshot, gaps, scope, (&policy, &access), &progress::of(&bar, "judging workloads")))
         };
         // Other namespaces' pods explain a Pending pod and vet a cure, so a healthy namespace is spared reading them.
         let is_wide = namespace.is_none() || self.target.is_some();
@@ -60,6 +60,7 @@ impl AuditCommand {
         if let (Some(namespace), true) = (namespace, audit.workloads.is_empty() && audit.errors.is_empty()) {
             complain("note", &format!("namespace {namespace} has no workload; -A audits every namespace"));
         }
+        audit.warnings.iter().for_each(|warning| complain("warning", warning));
         audit.errors.iter().for_each(|error| complain("error", error));
         Ok(Status::of(!audit.errors.is_empty(), audit.workloads.iter().any(Audited::needs_attention)))
     }

@@ -35,7 +35,7 @@ pub struct DrillCommand {
 
 impl DrillCommand {
     pub async fn run(self) -> Result<Status> {
-        let settings = load_policy(self.common.policy.as_deref()).context("--policy")?;
+        let policy = load_policy(self.common.policy.as_deref()).context("--policy")?;
         let (cluster, bar) = (self.common.access().connect().await?, progress::bar()?);
         let mut survey = Survey::new(&cluster, &bar);
         survey.require(&[Part::Node, Part::Namespace], None).await?;
@@ -48,7 +48,7 @@ impl DrillCommand {
         }
 
         let event = Event::named(&snapshot.topology, &self.drain, &self.lose).map_err(anyhow::Error::msg)?;
-        let live = Live::new(&snapshot, &settings);
+        let live = Live::new(&snapshot, &policy);
         let mut rehearsal = Rehearsal::new(&live);
         let report = match event {
             Some(event) => Report::of_one(&mut rehearsal, &event, gaps),

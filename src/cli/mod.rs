@@ -3,6 +3,8 @@
 mod audit;
 mod drill;
 mod explain;
+mod fix;
+mod input;
 mod preview;
 mod progress;
 mod serve;
@@ -33,6 +35,9 @@ enum Command {
     /// Show what the webhook would do to the workloads in some manifests
     #[command(after_help = EXIT_CODES)]
     Preview(preview::PreviewCommand),
+    /// Write the repairs into the manifests
+    #[command(after_help = fix::EXIT_CODES)]
+    Fix(fix::FixCommand),
     /// Judge the pods that are running in a cluster, changing nothing
     #[command(after_help = EXIT_CODES)]
     Audit(audit::AuditCommand),
@@ -125,6 +130,7 @@ impl Command {
         match self {
             Self::Serve(serve) => Box::pin(serve.run()).await,
             Self::Preview(preview) => preview.run().await,
+            Self::Fix(fix) => fix.run().await,
             Self::Audit(audit) => audit.run().await,
             Self::Drill(drill) => drill.run().await,
             Self::Explain(explain) => explain.run(),
@@ -160,8 +166,21 @@ fn one_line(error: &clap::Error) -> String {
 
 /// Colour is kept for a terminal, unless `NO_COLOR` is set. A reader that has stopped reading is no error.
 fn emit(text: &str) -> Result<()> {
-    let mut out = anstream::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    write_out(anstream::stdout().lock(), text.as_bytes())
+}
+
+/// For a user's own file, of which no byte may change.
+fn emit_bytes(bytes: &[u8]) -> Result<()> {
+    write_out(std::io::stdout().lock(), bytes)
+}
+
+/// A report, where standard output is taken.
+fn emit_aside(text: &str) {
+    let _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+fn write_out(mut out: impl Write, bytes: &[u8]) -> Result<()> {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to standard output")
         }

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::policy::{Among, Assessment, Case, Facts, Running, Settings, Steering, assess, undo};
+use crate::policy::{Among, Assessment, Case, Facts, Policy, Running, Settings, Steering, assess, undo};
 use crate::snapshot::{Budget, Bundle, Identity, Pod, Shape, Snapshot};
 use crate::workload::{Placement, Workload};
 
 pub struct Live<'a> {
     pub snapshot: &'a Snapshot,
-    pub settings: &'a Settings,
+    pub policy: &'a Policy,
     bundle: Bundle<'a>,
     /// Of each group, among the bundle's peers.
     positions: HashMap<&'a Identity, usize>,
@@ -27,9 +27,13 @@ pub struct Admitted {
 }
 
 impl<'a> Live<'a> {
-    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings) -> Self {
+    pub fn new(snapshot: &'a Snapshot, policy: &'a Policy) -> Self {
         let bundle = Bundle::new(snapshot.peers().collect(), snapshot.budgets.iter().collect(), snapshot);
-        Self { snapshot, settings, bundle, positions: snapshot.groups.keys().zip(0..).collect() }
+        Self { snapshot, policy, bundle, positions: snapshot.groups.keys().zip(0..).collect() }
+    }
+
+    pub fn settings(&self, namespace: &str) -> &'a Settings {
+        self.policy.of(namespace, self.snapshot.namespaces.get(namespace))
     }
 
     /// Every fact is given, so none can be lacking.
@@ -52,7 +56,7 @@ impl<'a> Live<'a> {
             return Admitted { written: placement.clone(), placement, after_rescue: None, has_own_domain: false };
         };
         facts.replaces_rescued = true;
-        let is_rescued = plan.is_hard && self.settings.rescue.after.0.is_some();
+        let is_rescued = plan.is_hard && self.settings(&pod.namespace).rescue.after.0.is_some();
         let softened = is_rescued.then(|| self.assess_with(&shape.pod, &facts, None, None)).flatten();
         let is_ours = |one| !written.placement.constraints.contains(one);
         let has_own_domain = plan.placement.hard_constraints().any(|one| one.min_domains.is_some() && is_ours(one));
@@ -84,7 +88,7 @@ impl<'a> Live<'a> {
         name: Option<&Identity>,
         running: Option<Running>,
     ) -> Option<Assessment> {
-        let mut case = Case::new(pod, &self.snapshot.topology, facts, self.settings);
+        let mut case = Case::new(pod, &self.snapshot.topology, facts, self.settings(&pod.namespace));
         let own = name.and_then(|name| self.positions.get(name)).copied();
         (case.among, case.running) = (Some(Among { bundle: &self.bundle, own }), running);
         assess(case).ok()

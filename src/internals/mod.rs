@@ -21,10 +21,10 @@ pub use self::sandbox::Sandbox;
 pub use self::stored::Stored;
 use crate::cluster::{Access, Survey};
 use crate::manifest::{Source, read_policy};
-use crate::policy::{RULES, Settings};
+use crate::policy::{Policy, RULES, Settings};
 use crate::snapshot::Part;
 
-fn settings(yaml: &str) -> Settings {
+fn policy(yaml: &str) -> Policy {
     Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source)).expect("a policy")
 }
 

@@ -1,4 +1,4 @@
-//! Admission and `preview`, with the answers that look-ups would give.
+//! Admission, `preview` and `fix`, with the answers that look-ups would give.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -8,20 +8,21 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::settings;
+use super::policy;
 use crate::manifest::{Manifests, Source};
-use crate::output::Shown;
-use crate::output::preview::{self, Drawn, Judge};
-use crate::policy::{Assessment, Case, Facts, Lookup, Need, Settings, assess};
+use crate::output::fix::{self, Mended};
+use crate::output::preview::{self, Drawn, Preview, Round};
+use crate::output::{Judge, Shown, Subject, apply_autoscalers};
+use crate::policy::{Assessment, Facts, Lookup, Need, Policy};
 use crate::server::admission::{self, Context, Report};
 use crate::snapshot::{Claim, NodeObject, NodeStore, Topology};
-use crate::workload::{Controller, Invalid, Kind, Mode, Namespace, NodeTerms, Workload, parse};
+use crate::workload::{Controller, Kind, Mode, Namespace, NodeTerms, Workload, parse};
 
 /// Nodes, a policy, and the answers that look-ups would give.
 pub struct Sandbox {
     store: NodeStore,
     topology: Arc<Topology>,
-    settings: Arc<Settings>,
+    policy: Arc<Policy>,
     facts: Facts,
     namespace: Arc<Namespace>,
 }
@@ -31,8 +32,8 @@ impl Context for Sandbox {
         Some(self.topology.clone())
     }
 
-    fn settings(&self) -> Arc<Settings> {
-        self.settings.clone()
+    fn policy(&self) -> Arc<Policy> {
+        self.policy.clone()
     }
 
     async fn namespace(&self, _: &Workload, _: Instant) -> Arc<Namespace> {
@@ -62,7 +63,7 @@ impl Sandbox {
         let mut store = NodeStore::default();
         nodes.into_iter().for_each(|node| _ = store.apply(NodeObject::deserialize(node).expect("a node")));
         let namespace = Arc::new(Namespace { mode: Some(Mode::Enforce), ..Namespace::default() });
-        Self { topology: Arc::new(store.index()), store, settings: Arc::default(), facts: Facts::offline(), namespace }
+        Self { topology: Arc::new(store.index()), store, policy: Arc::default(), facts: Facts::offline(), namespace }
     }
 
     /// As the watch does, this rebuilds the index only if the store says that something changed.
@@ -79,7 +80,7 @@ impl Sandbox {
     }
 
     pub fn set_policy(&mut self, yaml: &str) {
-        self.settings = Arc::new(settings(yaml));
+        self.policy = Arc::new(policy(yaml));
     }
 
     pub fn set_namespace(&mut self, namespace: &Value) {
@@ -119,37 +120,40 @@ impl Sandbox {
 
     /// What `preview -o json` prints, and what `preview` prints.
     pub fn preview(&self, file: &[u8]) -> (Value, String) {
-        let Manifests { mut workloads, resources, snapshot, remarks } = manifests(file);
+        let Manifests { mut workloads, resources, snapshot, remarks, .. } = manifests(file);
         let input = snapshot.finish();
-        preview::apply_autoscalers(&mut workloads, &[&input]);
-        let judge = Judge::new(&workloads, &input, None, &self.topology, &self.settings, Drawn::All);
-        let each =
-            workloads.iter().map(|(workload, _)| judge.preview(workload, &self.facts).expect("every fact is given"));
-        let previews: Vec<_> = each.chain(resources.iter().map(|resource| judge.resource(resource))).collect();
-        let text = preview::render(&previews, self.topology.len(), &[], Shown::ForAction);
-        (json!({"workloads": previews, "errors": remarks.errors.list, "warnings": remarks.warnings.list}), text)
+        apply_autoscalers(&mut workloads, &[&input]);
+        let judge = Judge::new(&workloads, &input, None, &self.topology, &self.policy);
+        let ask = |subject: Subject| Preview::of(&judge, Subject { facts: &self.facts, ..subject }, Drawn::All);
+        let mut previews = Subject::each_offline(&workloads, &input, ask);
+        previews.extend(resources.iter().map(|resource| Preview::of_resource(&judge, resource)));
+        let report = json!({"workloads": previews, "errors": remarks.errors.list, "warnings": remarks.warnings.list});
+        let round = Round {
+            cluster: None,
+            is_one_of_several: false,
+            nodes: self.topology.len(),
+            previews,
+            unchecked: Vec::new(),
+        };
+        (report, preview::render(&[round], Shown::ForAction))
     }
 
-    /// For each finding in a file, its line, its field and its rule.
-    pub fn locate(&self, file: &[u8]) -> Vec<String> {
-        let mut located = Vec::new();
-        for (workload, origin) in manifests(file).workloads {
-            for finding in self.assess(&workload).plan.findings {
-                let fault = Invalid { path: finding.fault.field.path(), cause: finding.fault.rule.name.to_owned() };
-                located.push(origin.remark(&fault.under(workload.kind.pod_spec_path())).to_string());
-            }
-        }
-        located
+    /// What `fix -f -` makes of a file, and its report.
+    pub fn fix(&self, file: &[u8]) -> (Vec<u8>, String) {
+        let Manifests { sources, mut workloads, snapshot, .. } = manifests(file);
+        let input = snapshot.finish();
+        apply_autoscalers(&mut workloads, &[&input]);
+        let judge = Judge::new(&workloads, &input, None, &self.topology, &self.policy);
+        let ask = |subject: Subject| Mended::of(&judge, Subject { facts: &self.facts, ..subject });
+        let mut files = fix::by_file(&sources, Subject::each_offline(&workloads, &input, ask));
+        let fixed = files.first_mut().and_then(fix::File::rewrite).map_or_else(|| file.to_vec(), |new| new.bytes());
+        (fixed, fix::render(&fix::Report { files, nodes: self.topology.len(), ..fix::Report::default() }))
     }
 
     /// The names of a pod's usable nodes, in order.
     pub fn usable_nodes(&self, pod: &Value) -> Vec<String> {
         let pod = parse(&pod.to_string()).and_then(|object| Workload::read(Kind::Pod, &object, "")).expect("a pod");
         self.topology.usable(&pod.placement, &pod.tolerations).iter().map(|node| node.name.to_string()).collect()
-    }
-
-    fn assess(&self, workload: &Workload) -> Assessment {
-        assess(Case::new(workload, &self.topology, &self.facts, &self.settings)).expect("every fact is given")
     }
 }
 

@@ -5,21 +5,20 @@ use std::rc::Rc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::settings;
 use crate::cluster::{Access, Gaps};
 use crate::forecast::Live;
 use crate::forecast::drill::{Event, Rehearsal};
 use crate::forecast::upkeep::{Keeper, Move, Upkeep, Verdict};
 use crate::manifest::{Manifests, Source};
 use crate::output::{Shown, audit, drill};
-use crate::policy::Settings;
+use crate::policy::Policy;
 use crate::snapshot::fit::Scene;
 use crate::snapshot::{Builder, Nodes, Part, Snapshot};
 
 /// A cluster's objects, with no API server.
 pub struct Stored {
     snapshot: Snapshot,
-    settings: Settings,
+    policy: Policy,
 }
 
 impl Stored {
@@ -27,17 +26,17 @@ impl Stored {
         let (mut manifests, source) = (Manifests::default(), Rc::new(Source::read("input", file).expect("text")));
         manifests.add(&source, "default");
         assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
-        Self { snapshot: manifests.snapshot.finish(), settings: Settings::default() }
+        Self { snapshot: manifests.snapshot.finish(), policy: Policy::default() }
     }
 
     pub fn new(objects: impl IntoIterator<Item = Value>, policy: &str) -> Self {
-        Self { snapshot: builder(objects).finish(), settings: settings(policy) }
+        Self { snapshot: builder(objects).finish(), policy: super::policy(policy) }
     }
 
     /// As upkeep's leader first sees them: these pods on the same nodes, and no controller.
     #[must_use]
     pub fn with_only(&self, pods: impl IntoIterator<Item = Value>) -> Self {
-        Self { snapshot: builder(pods).finish_on(self.snapshot.topology.clone()), settings: self.settings.clone() }
+        Self { snapshot: builder(pods).finish_on(self.snapshot.topology.clone()), policy: self.policy.clone() }
     }
 
     pub fn snapshot(&self) -> Value {
@@ -49,7 +48,7 @@ impl Stored {
         let target = (!target.is_empty()).then(|| target.parse().expect("KIND/NAME"));
         let scope = audit::Scope { namespace: None, target: target.as_ref() };
         let audit =
-            audit::audit(&self.snapshot, Gaps::default(), scope, (&self.settings, &Access::default()), &|_, _| {});
+            audit::audit(&self.snapshot, Gaps::default(), scope, (&self.policy, &Access::default()), &|_, _| {});
         (json!(audit), plain(&audit::render(&audit, if target.is_some() { Shown::All } else { Shown::ForAction })))
     }
 
@@ -59,7 +58,7 @@ impl Stored {
             event.split_whitespace().filter(|word| !word.contains('=')).map(String::from).collect();
         let lose = event.split_whitespace().filter_map(|word| word.split_once('='));
         let lose: Vec<(String, String)> = lose.map(|(key, value)| (key.into(), value.into())).collect();
-        let live = Live::new(&self.snapshot, &self.settings);
+        let live = Live::new(&self.snapshot, &self.policy);
         let mut rehearsal = Rehearsal::new(&live);
         let report = match Event::named(&self.snapshot.topology, &drain, &lose) {
             Ok(Some(event)) => drill::Report::of_one(&mut rehearsal, &event, Gaps::default()),
@@ -104,7 +103,7 @@ impl Stored {
 
     fn upkeep<T>(&self, question: impl FnOnce(Upkeep) -> T) -> T {
         let (group, now) = (self.snapshot.groups.values().next().expect("a workload"), Timestamp::now().as_second());
-        Keeper::new(&self.snapshot, &self.settings, now).ask(group, question).expect("every fact is given")
+        Keeper::new(&self.snapshot, &self.policy, now).ask(group, question).expect("every fact is given")
     }
 }
 

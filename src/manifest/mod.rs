@@ -1,14 +1,22 @@
-//! A snapshot from files, folders and standard input, and the workloads in them, each with its origin.
+//! A snapshot from files, folders and standard input, the workloads in them with their origins, and rewriting them.
 
 mod files;
+mod lines;
 mod locate;
 mod objects;
+mod outline;
+mod overlay;
 mod policy_file;
 mod prune;
 mod remarks;
+pub mod repository;
 mod resources;
+mod rewrite;
+pub mod save;
+mod silence;
 mod source;
 mod spelling;
+pub mod templates;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -17,18 +25,21 @@ use std::rc::Rc;
 use self::files::files;
 pub use self::objects::Origin;
 use self::objects::{Found, objects};
+pub use self::overlay::Overlay;
 pub use self::policy_file::load_policy;
 #[cfg(feature = "internals")]
 pub use self::policy_file::read_policy;
 pub use self::remarks::{Capped, Remark, Remarks};
 pub use self::resources::Site;
+pub use self::rewrite::rewrite;
 pub use self::source::Source;
 use crate::snapshot::{Builder, Identity, NodeObject, Part};
 use crate::text::within_edits;
-use crate::workload::{Invalid, Kind, Workload, parse, validate};
+use crate::workload::{Invalid, Kind, Namespace, Workload, parse, validate};
 
 #[derive(Default)]
 pub struct Manifests {
+    pub sources: Vec<Rc<Source>>,
     pub workloads: Vec<(Workload, Origin)>,
     pub resources: Vec<Resource>,
     pub snapshot: Builder,
@@ -39,13 +50,18 @@ pub struct Manifests {
 pub struct Resource {
     pub identity: Identity,
     pub sites: Vec<Site>,
+    pub origin: Origin,
 }
 
 impl Manifests {
     /// `namespace` is for the objects that name none. A bad file or object is remarked on, and the rest are read.
     pub fn open(paths: &[PathBuf], namespace: &str) -> Self {
         let mut manifests = Self::default();
-        for file in paths.iter().flat_map(|path| files(path)) {
+        let mut seen = HashSet::new();
+        // A file that is reached twice, as through a link, is one file.
+        let is_new =
+            |file: &Result<PathBuf, Remark>| file.iter().flat_map(|one| one.canonicalize()).all(|one| seen.insert(one));
+        for file in paths.iter().flat_map(|path| files(path)).filter(is_new) {
             match file.and_then(|file| Source::open(&file)) {
                 Ok(source) => manifests.add(&Rc::new(source), namespace),
                 Err(error) => manifests.remarks.errors.push(error),
@@ -55,11 +71,23 @@ impl Manifests {
     }
 
     pub fn add(&mut self, source: &Rc<Source>, namespace: &str) {
+        let earlier = (self.workloads.len(), self.resources.len(), self.remarks.errors.list.len());
         for mut found in objects(source, &mut self.remarks) {
             if let Err(fault) = self.add_object(&mut found, namespace) {
                 found.origin.remark_in(&mut self.remarks.errors, &fault);
             }
         }
+        // The parser's own complaint would only mislead.
+        if self.remarks.errors.list.len() > earlier.2
+            && let Err(remark) = templates::check(source)
+        {
+            self.remarks.errors.list.truncate(earlier.2);
+            self.remarks.errors.push(remark);
+        }
+        let workloads = self.workloads[earlier.0..].iter_mut().map(|(_, origin)| origin);
+        let resources = self.resources[earlier.1..].iter_mut().map(|resource| &mut resource.origin);
+        silence::read(source, workloads.chain(resources), &mut self.remarks);
+        self.sources.push(source.clone());
     }
 
     /// Returns false if any node is unreadable: one missing node can change every diagnosis.
@@ -107,7 +135,12 @@ impl Manifests {
             None | Some(Part::Node | Part::Registration) => {}
             Some(Part::Namespace) => {
                 found.quote_scalars(&mut self.remarks);
-                self.snapshot.add(Part::Namespace, &found.value.to_string(), namespace)?;
+                let json = found.value.to_string();
+                self.snapshot.add(Part::Namespace, &json, namespace)?;
+                for Invalid { path, cause } in parse::<Namespace>(&json)?.misread {
+                    let remark = Remark::on_file(&found.origin.source.name, cause);
+                    self.remarks.warnings.push(Remark { line: found.origin.line_of(&path), ..remark });
+                }
             }
             // Nobody has asked for these to be judged, so an odd one is no error.
             Some(part) => {
@@ -128,7 +161,8 @@ impl Manifests {
         if !sites.is_empty() {
             let [namespace, name] = [("namespace", namespace), ("name", "")]
                 .map(|(field, default)| metadata[field].as_str().unwrap_or(default).to_owned());
-            self.resources.push(Resource { identity: Identity { namespace, kind: found.kind.clone(), name }, sites });
+            let identity = Identity { namespace, kind: found.kind.clone(), name };
+            self.resources.push(Resource { identity, sites, origin: found.origin.clone() });
         }
     }
 

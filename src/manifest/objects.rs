@@ -15,13 +15,33 @@ const TYPE_BYTES: usize = 320;
 /// Where an object is in a file.
 #[derive(Clone)]
 pub struct Origin {
-    source: Rc<Source>,
-    document: usize,
+    pub source: Rc<Source>,
+    pub(super) document: usize,
     /// From the document's root, through any lists.
-    path: Vec<String>,
+    pub(super) path: Vec<String>,
+    /// The rules that a comment silences for it.
+    pub silenced: Vec<&'static str>,
 }
 
 impl Origin {
+    /// Of a field of the object, or of its nearest parent that is in the file.
+    pub fn line_of(&self, field: &[String]) -> Option<u64> {
+        self.source.line_of(self.document, &[&self.path[..], field].concat())
+    }
+
+    pub fn find<'a>(&self, documents: &'a [Value]) -> &'a Value {
+        documents.get(self.document).and_then(|root| root.pointer(&self.pointer())).unwrap_or_default()
+    }
+
+    pub fn find_mut<'a>(&self, documents: &'a mut [Value]) -> Option<&'a mut Value> {
+        documents.get_mut(self.document)?.pointer_mut(&self.pointer())
+    }
+
+    /// Its path holds only `items` and numbers.
+    fn pointer(&self) -> String {
+        self.path.iter().flat_map(|segment| ["/", segment]).collect()
+    }
+
     /// Places a fault at its field of the object.
     pub fn remark(&self, fault: &Invalid) -> Remark {
         let path = [&self.path[..], &fault.path].concat();
@@ -46,7 +66,7 @@ pub fn objects(source: &Rc<Source>, remarks: &mut Remarks) -> Vec<Found> {
         Err(error) => remarks.errors.push(error),
         Ok(documents) => {
             for (document, value) in documents.into_iter().enumerate() {
-                let origin = Origin { source: source.clone(), document, path: Vec::new() };
+                let origin = Origin { source: source.clone(), document, path: Vec::new(), silenced: Vec::new() };
                 Found { origin, api_version: String::new(), kind: String::new(), value }.collect(&mut objects, remarks);
             }
         }
@@ -104,7 +124,7 @@ impl Found {
         for (index, value) in items.into_iter().enumerate() {
             let path = [&self.origin.path[..], &[index.to_string()]].concat();
             let item = Self {
-                origin: Origin { source: self.origin.source.clone(), path, ..self.origin },
+                origin: Origin { path, ..self.origin.clone() },
                 api_version: self.api_version.clone(),
                 kind: kind.to_owned(),
                 value,

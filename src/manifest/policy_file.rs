@@ -2,38 +2,45 @@
 
 use std::path::Path;
 
+use serde_json::{Map, Value};
+
 use super::{Remark, Source};
-use crate::policy::Settings;
+use crate::policy::Policy;
 use crate::text::nearest;
-use crate::workload::{Invalid, parse};
+use crate::workload::Invalid;
 
 /// Without a path, the defaults.
-pub fn load_policy(path: Option<&Path>) -> Result<Settings, Remark> {
-    path.map_or_else(|| Ok(Settings::default()), |path| read_policy(&Source::open(path)?))
+pub fn load_policy(path: Option<&Path>) -> Result<Policy, Remark> {
+    path.map_or_else(|| Ok(Policy::default()), |path| read_policy(&Source::open(path)?))
 }
 
-pub fn read_policy(source: &Source) -> Result<Settings, Remark> {
+pub fn read_policy(source: &Source) -> Result<Policy, Remark> {
     let mut documents = source.settings()?;
-    // Helm, and every other reader of YAML 1.1, turns an unquoted `off` into `false`.
-    let actions = documents.iter_mut().filter_map(|document| document.get_mut("rules")?.as_object_mut());
-    actions
-        .flat_map(|rules| rules.values_mut())
-        .filter(|action| **action == false)
-        .for_each(|action| *action = "off".into());
+    for document in &mut documents {
+        spell_out_off(document);
+        let entries = document.get_mut("namespaces").and_then(Value::as_array_mut);
+        entries.into_iter().flatten().for_each(spell_out_off);
+    }
     match documents.as_slice() {
-        [] => Ok(Settings::default()),
+        [] => Ok(Policy::default()),
         [document] if document.is_object() => {
-            parse(&document.to_string()).map_err(|fault| source.remark(0, &with_hint(fault)))
+            Policy::read(document).map_err(|fault| source.remark(0, &with_hint(fault)))
         }
         [_] => Err(source.remark(0, &Invalid::new(&[], "expected a mapping of policy fields"))),
         _ => Err(source.remark(1, &Invalid::new(&[], "a policy is one YAML document, and this is a second"))),
     }
 }
 
+/// Helm, and every other reader of YAML 1.1, turns an unquoted `off` into `false`.
+fn spell_out_off(fields: &mut Value) {
+    let actions = fields.get_mut("rules").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut);
+    actions.filter(|action| **action == false).for_each(|action| *action = "off".into());
+}
+
 /// serde's message quotes the unknown name and then every valid one.
 fn with_hint(mut fault: Invalid) -> Invalid {
     let mut quoted = fault.cause.split('`').skip(1).step_by(2);
-    if fault.cause.starts_with("unknown ")
+    if ["unknown field `", "unknown variant `"].iter().any(|lead| fault.cause.starts_with(lead))
         && let Some(unknown) = quoted.next()
         && let Some(meant) = nearest(unknown, quoted)
     {

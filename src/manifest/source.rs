@@ -3,14 +3,17 @@
 use std::cell::OnceCell;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::Remark;
+use super::lines::Lines;
 use super::locate::{self, Located, Place};
 use super::prune::{self, Manifest, Whole};
 use crate::limits;
@@ -18,9 +21,20 @@ use crate::workload::Invalid;
 
 pub struct Source {
     pub name: String,
+    /// `None` for standard input.
+    pub path: Option<PathBuf>,
     text: String,
+    /// The encoding that its byte-order mark names, if it has one.
+    mark: Option<&'static Encoding>,
     /// Positions take a second, slower reading, which only a file with something wrong in it needs.
-    located: OnceCell<Vec<Located>>,
+    located: OnceCell<Vec<(Located, Offset)>>,
+}
+
+/// What comes before a value in a stream of JSON.
+#[derive(Clone, Copy, Default)]
+struct Offset {
+    lines: u64,
+    bytes: usize,
 }
 
 impl Source {
@@ -30,7 +44,8 @@ impl Source {
         if path == Path::new("-") {
             return Self::read(&name, std::io::stdin().lock());
         }
-        Self::read(&name, File::open(path).map_err(|error| Remark::on_file(&name, error))?)
+        let file = File::open(path).map_err(|error| Remark::on_file(&name, error))?;
+        Ok(Self { path: Some(path.to_owned()), ..Self::read(&name, file)? })
     }
 
     pub fn name_of(path: &Path) -> String {
@@ -46,7 +61,7 @@ impl Source {
         if bytes.len() > limits::FILE_BYTES {
             return Err(Remark::on_file(name, format!("over the limit of {} MiB", limits::FILE_BYTES / limits::MIB)));
         }
-        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        let (text, encoding, is_malformed) = UTF_8.decode(&bytes);
         if let Some(position) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
             let message = format!("not {} text; save the file as UTF-8", encoding.name());
             return Err(Remark {
@@ -54,47 +69,114 @@ impl Source {
                 ..Remark::on_file(name, message)
             });
         }
-        Ok(Self { name: name.to_owned(), text: text.into_owned(), located: OnceCell::new() })
+        let mark = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding);
+        Ok(Self { name: name.to_owned(), path: None, text: text.into_owned(), mark, located: OnceCell::new() })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The same file, in the same encoding.
+    pub(super) fn with_text(&self, text: String) -> Self {
+        Self { name: self.name.clone(), path: self.path.clone(), text, mark: self.mark, located: OnceCell::new() }
+    }
+
+    /// As it is saved. `encoding_rs` does not write UTF-16.
+    pub fn bytes(&self) -> Vec<u8> {
+        let text = [if self.mark.is_some() { "\u{feff}" } else { "" }, &self.text].concat();
+        match self.mark {
+            Some(mark) if mark == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Some(mark) if mark == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            _ => text.into_bytes(),
+        }
     }
 
     /// The documents that are not empty, without the bulk that placement never needs.
     pub fn manifests(&self) -> Result<Vec<Value>, Remark> {
+        Ok(self.documents::<Manifest>()?.into_iter().map(|one| one.0).collect())
+    }
+
+    /// The same documents, with all that is in them.
+    pub fn whole(&self) -> Result<Vec<Value>, Remark> {
+        Ok(self.documents::<Whole>()?.into_iter().map(|one| one.0).collect())
+    }
+
+    fn documents<T: DeserializeOwned>(&self) -> Result<Vec<T>, Remark> {
         // JSON is YAML, but its own parser is many times faster, and `jq` prints objects with nothing between them.
         let as_json = || prune::counting(|| serde_json::Deserializer::from_str(&self.text).into_iter().collect());
-        let documents: Vec<Manifest> = match self.text.trim_start().starts_with(['{', '[']).then(as_json) {
-            Some(Ok(documents)) => documents,
-            Some(Err(error)) if serde_json::Error::is_data(&error) => return Err(Remark::on_file(&self.name, error)),
-            _ => self.yaml(options(&self.text, DuplicateKeyPolicy::LastWins))?,
-        };
-        Ok(documents.into_iter().map(|one| one.0).collect())
+        match self.may_be_json().then(as_json) {
+            Some(Ok(documents)) => Ok(documents),
+            Some(Err(error)) if serde_json::Error::is_data(&error) => Err(Remark::on_file(&self.name, error)),
+            _ => self.yaml(&self.text, options(&self.text, DuplicateKeyPolicy::LastWins)),
+        }
+    }
+
+    fn may_be_json(&self) -> bool {
+        self.text.trim_start().starts_with(['{', '['])
+    }
+
+    pub(super) fn is_json(&self) -> bool {
+        self.json_values().is_some()
+    }
+
+    /// The stretches that the YAML parser can read: each value of a stream of JSON, or else all of it.
+    pub(super) fn pieces(&self) -> Vec<Range<usize>> {
+        self.json_values().unwrap_or_else(|| std::iter::once(0..self.text.len()).collect())
+    }
+
+    fn json_values(&self) -> Option<Vec<Range<usize>>> {
+        let mut stream = serde_json::Deserializer::from_str(&self.text).into_iter::<IgnoredAny>();
+        let each = std::iter::from_fn(|| {
+            let start = self.text.len() - self.text[stream.byte_offset()..].trim_start().len();
+            stream.next().map(|value| value.ok().map(|_| start..stream.byte_offset()))
+        });
+        self.may_be_json().then(|| each.collect()).flatten()
     }
 
     /// The documents that are not empty, of a file in a format of our own.
     pub fn settings(&self) -> Result<Vec<Value>, Remark> {
         let mut options = options(&self.text, DuplicateKeyPolicy::Error);
         options.strict_booleans = true; // `off` is a word here.
-        Ok(self.yaml::<Whole>(options)?.into_iter().map(|one| one.0).collect())
+        Ok(self.yaml::<Whole>(&self.text, options)?.into_iter().map(|one| one.0).collect())
     }
 
     /// Places a fault at its field, or at the nearest parent that is in the file.
     pub fn remark(&self, document: usize, fault: &Invalid) -> Remark {
-        let line = self.locate(document, &fault.path).map(|place| place.line.into());
-        Remark { line, ..Remark::on_file(&self.name, fault) }
+        Remark { line: self.line_of(document, &fault.path), ..Remark::on_file(&self.name, fault) }
+    }
+
+    pub fn line_of(&self, document: usize, path: &[String]) -> Option<u64> {
+        self.locate(document, path)
+            .filter(|(place, _)| place.line > 0)
+            .map(|(place, offset)| u64::from(place.line) + offset.lines)
     }
 
     /// A scalar as it was typed: `1.10`, where its value is 1.1.
     pub fn spelling(&self, document: usize, path: &[String]) -> Option<&str> {
-        let Place { start, end, .. } = self.locate(document, path)?;
-        self.text.get(start as usize..end as usize).filter(|typed| !typed.is_empty())
+        let (Place { start, end, .. }, offset) = self.locate(document, path)?;
+        self.text[offset.bytes..].get(start as usize..end as usize).filter(|typed| !typed.is_empty())
     }
 
-    fn locate(&self, document: usize, path: &[String]) -> Option<Place> {
-        let read = || self.yaml(options(&self.text, DuplicateKeyPolicy::LastWins)).unwrap_or_default();
-        Some(locate::find(self.located.get_or_init(read).get(document)?, path))
+    fn locate(&self, document: usize, path: &[String]) -> Option<(Place, Offset)> {
+        let read = || {
+            let (mut all, mut offset) = (Vec::new(), Offset::default());
+            for piece in self.pieces() {
+                let (text, passed) = (&self.text[piece.clone()], &self.text[offset.bytes..piece.start]);
+                offset = Offset { lines: offset.lines + Lines(passed).number(passed.len()) - 1, bytes: piece.start };
+                let found: Vec<Located> =
+                    self.yaml(text, options(text, DuplicateKeyPolicy::LastWins)).unwrap_or_default();
+                let least = found.len().max(1);
+                all.extend(found.into_iter().chain([Located::default()]).take(least).map(|root| (root, offset)));
+            }
+            all
+        };
+        let (root, offset) = self.located.get_or_init(read).get(document)?;
+        Some((locate::find(root, path), *offset))
     }
 
-    fn yaml<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Remark> {
-        let documents = prune::counting(|| serde_saphyr::from_str_multiple_with_options(&self.text, options));
+    fn yaml<T: DeserializeOwned>(&self, text: &str, options: Options) -> Result<Vec<T>, Remark> {
+        let documents = prune::counting(|| serde_saphyr::from_str_multiple_with_options(text, options));
         documents.map_err(|error| self.syntax_error(&error))
     }
 

@@ -4,16 +4,14 @@ use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::{BAD, DIM, GOOD, PLAIN, Page};
-use crate::workload::{List, NODE_SELECTOR, NODE_TERMS_PATH, Placement};
+use crate::workload::{EDITED_FIELDS, Placement};
 
 const CONTEXT_LINES: usize = 4;
-/// Those that an edit can change.
-const LISTS: [List; 4] = [List::PreferredNodes, List::RequiredApart, List::PreferredApart, List::Constraints];
 
 /// `spec` is the path of the pod spec.
 pub fn placement_diff(page: &mut Page, spec: &[&str], before: &Placement, after: &Placement) {
     let both = [before, after].map(|placement| serde_json::to_value(placement).unwrap_or_default());
-    for path in [&[NODE_SELECTOR][..], &NODE_TERMS_PATH].into_iter().chain(LISTS.map(List::path)) {
+    for path in EDITED_FIELDS {
         let [before, after] = both.each_ref().map(|whole| match path.iter().fold(whole, |value, name| &value[*name]) {
             Value::Null => String::new(),
             field => serde_saphyr::to_string(field).unwrap_or_default(),

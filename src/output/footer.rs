@@ -1,6 +1,6 @@
 //! The end of a report: how many workloads there are of each sort, and what was not checked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{DIM, Entry, PLAIN, Page, STRONG, Shown};
 use crate::text::listing;
@@ -18,6 +18,17 @@ pub fn counts(page: &mut Page, lead: &str, sorts: &[(usize, &str)]) {
 pub fn hidden(page: &mut Page, number: usize) {
     if number > 0 {
         page.line(0, DIM, format!("--show-all shows the other {number}."));
+    }
+}
+
+/// Which of the policy's entries applied, and where.
+pub fn policies<'a>(page: &mut Page, entries: impl Iterator<Item = &'a Entry>) {
+    let mut namespaces: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for (policy, namespace) in entries.filter_map(|entry| Some((entry.policy.as_deref()?, &entry.namespace))) {
+        namespaces.entry(policy).or_default().insert(namespace);
+    }
+    for (policy, names) in namespaces {
+        page.line(0, PLAIN, format!("The policy's {policy} applied in {}.", listing(&names, names.len())));
     }
 }
 

@@ -1,10 +1,13 @@
-//! Assessments as text and JSON.
+//! Assessments as text, JSON and the formats of CI services.
 
 pub mod audit;
 mod diff;
 mod drawing;
 pub mod drill;
+pub mod fix;
 mod footer;
+pub mod gate;
+mod judge;
 mod page;
 pub mod preview;
 
@@ -15,19 +18,24 @@ use serde_json::value::RawValue;
 
 use self::diff::placement_diff;
 use self::drawing::Drawing;
+pub use self::judge::{Judge, Subject, apply_autoscalers};
 use self::page::{BAD, DIM, GOOD};
 pub use self::page::{PLAIN, Page, STRONG, json};
+use crate::manifest::Origin;
 use crate::policy::{Finding, Severity};
 use crate::snapshot::Identity;
 use crate::text;
 
-/// The part of a workload's JSON that both commands share.
+/// The part of a workload's JSON that `preview` and `audit` share.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    /// The entry of the policy's `namespaces` that it was judged under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
     pub findings: Vec<Item>,
     #[serde(serialize_with = "one_line_a_value")]
     pub patch: Patch,
@@ -59,8 +67,25 @@ pub struct Item {
     /// In `preview`, whether the patch repairs it. In `audit`, whether the live pods have a remedy.
     pub fixed: bool,
     pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// What keeps it from counting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub silenced: Option<Silenced>,
     #[serde(skip)]
     pub finding: Finding,
+    /// Of its field, in an object from a file.
+    #[serde(skip)]
+    path: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Silenced {
+    Comment,
+    Baseline,
 }
 
 impl Item {
@@ -70,8 +95,30 @@ impl Item {
             severity: finding.fault.severity,
             fixed,
             message: finding.message(),
+            file: None,
+            line: None,
+            silenced: None,
             finding,
+            path: Vec::new(),
         }
+    }
+
+    /// `spec` is the path of the mapping that holds the placement fields.
+    fn in_file(finding: Finding, origin: &Origin, spec: &[impl ToString]) -> Self {
+        let path: Vec<String> = spec.iter().map(ToString::to_string).chain(finding.fault.field.path()).collect();
+        let (file, line, fixed) = (Some(origin.source.name.clone()), origin.line_of(&path), finding.is_fixed());
+        let silenced = origin.silenced.contains(&finding.fault.rule.name).then_some(Silenced::Comment);
+        Self { file, line, silenced, path, ..Self::new(finding, fixed) }
+    }
+
+    fn place(&self) -> Option<String> {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let silenced = match self.silenced {
+            None => "",
+            Some(Silenced::Comment) => ", silenced by a comment",
+            Some(Silenced::Baseline) => ", in the baseline",
+        };
+        Some(format!("at {}{line}{silenced}", self.file.as_ref()?))
     }
 }
 
@@ -84,9 +131,9 @@ impl Entry {
         format!("{} {}/{}", self.kind, self.namespace, self.name)
     }
 
-    /// The findings that are more than `info`.
+    /// The findings that are more than `info`, and not silenced.
     pub fn faults(&self) -> impl Iterator<Item = &Item> {
-        self.findings.iter().filter(|item| item.severity != Severity::Info)
+        self.findings.iter().filter(|item| item.severity != Severity::Info && item.silenced.is_none())
     }
 
     /// The heading, and each finding with what comes of it. `quiet` is said where there is none.
@@ -106,6 +153,7 @@ impl Entry {
             page.line(1, PLAIN, format!("{}: {}", item.severity.word(), item.finding.fault));
             let is_settled = item.fixed || item.severity == Severity::Info;
             page.line(2, if is_settled { GOOD } else { BAD }, &item.finding.outcome);
+            item.place().into_iter().for_each(|place| page.line(2, DIM, place));
         }
         for note in &self.notes {
             page.line(1, BAD, format!("note: {note}"));

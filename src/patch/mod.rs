@@ -1,10 +1,12 @@
 //! An assessment as a JSON Patch: for one of the workload's pods, or for a DaemonSet itself.
 
 mod editor;
+mod template;
 
 use json_patch::Patch;
 
 use self::editor::{Editor, set_metadata};
+pub use self::template::{MAX_UNAVAILABLE, Repair};
 use crate::names;
 use crate::policy::{Assessment, record};
 use crate::workload::{Kind, Labels, Workload};

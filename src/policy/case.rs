@@ -20,6 +20,8 @@ pub struct Case<'a> {
     pub running: Option<Running<'a>>,
     /// The placement that the object came with, before any record was undone.
     pub(super) stored: &'a Placement,
+    /// Whether the fixes are to be written into the workload's manifest, and not given to one pod.
+    pub(super) is_for_a_template: bool,
 }
 
 /// The workloads that stand beside this one.
@@ -47,7 +49,16 @@ pub struct Running<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(workload: &'a Workload, topology: &'a Topology, facts: &'a Facts, settings: &'a Settings) -> Self {
-        Self { workload, topology, facts, settings, among: None, running: None, stored: &workload.placement }
+        Self {
+            workload,
+            topology,
+            facts,
+            settings,
+            among: None,
+            running: None,
+            stored: &workload.placement,
+            is_for_a_template: false,
+        }
     }
 
     /// What the policy, and the workload's skip annotation, let a rule do.

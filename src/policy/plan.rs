@@ -26,6 +26,8 @@ pub struct Plan {
     pub placement: Placement,
     /// Whether an edit can keep the pod unscheduled, so that rescue has to watch it.
     pub is_hard: bool,
+    /// Whether the rollout is to get `maxUnavailable: 1`, which only a template can.
+    pub(super) lets_one_stop_first: bool,
     /// Why some or all of the rules did not look.
     pub left_alone: Option<&'static str>,
     /// Whether a rule has looked at where the pods are running.

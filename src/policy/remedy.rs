@@ -88,7 +88,9 @@ impl<'a> Remedy<'a> {
         }
         // This one counts every revision, and steers pods that the other leaves a choice.
         let would_buy_nodes = key != HOSTNAME && self.case.growth(self.nodes) == Growth::Karpenter;
-        if self.has_room_for_soft(HOSTNAME, None) && !would_buy_nodes {
+        let is_as_fix_left_it =
+            self.fix.edits.is_empty() && self.placement.constraint(HOSTNAME, Strength::Hard).is_some();
+        if self.has_room_for_soft(HOSTNAME, None) && !would_buy_nodes && !is_as_fix_left_it {
             self.edit(Edit::AddConstraint(Constraint::soft(HOSTNAME, selector.clone())));
         }
         if !had_constraints {
@@ -102,10 +104,14 @@ impl<'a> Remedy<'a> {
         let mut hard = skew::fitted(self.case, &self.open_nodes(), soft.clone())?;
         (hard.when_unsatisfiable, hard.node_taints_policy) = (Strength::Hard, Some(Inclusion::Honor));
         // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
-        if workload.owner_kind() == Some(Kind::ReplicaSet) && self.case.replicas()? > Some(1) {
+        let will_grow = self.case.is_for_a_template && workload.controller.as_ref().is_some_and(|own| own.may_grow);
+        if workload.owner_kind() == Some(Kind::ReplicaSet) && (will_grow || self.case.replicas()? > Some(1)) {
             hard.label_selector = hard.label_selector.map(|own| own.pinned_to(&REVISION_LABELS, &workload.labels));
         }
         let is_loosened = hard.max_skew > soft.max_skew;
+        if self.case.is_for_a_template {
+            self.clear_the_key(&soft, is_loosened);
+        }
         self.fix.summary = format!("hard spread over {}", hard.topology_key);
         if is_loosened {
             self.fix.summary = format!("{}, with a skew of {}", self.fix.summary, hard.max_skew);
@@ -118,31 +124,62 @@ impl<'a> Remedy<'a> {
         Ok(())
     }
 
+    /// Leaves a template's key to the hard constraint. What a soft one there would add becomes a preference.
+    fn clear_the_key(&mut self, soft: &Constraint, is_loosened: bool) {
+        if let Some(own) = self.placement.constraint(&soft.topology_key, Strength::Soft).cloned() {
+            Edit::remove(&own, &self.placement).into_iter().for_each(|removal| self.edit(removal));
+            let [theirs, ours] = [&own, soft].map(|one| self.as_term(one));
+            let counted = |term: &PodTerm| term.label_selector.clone().map(Selector::across_revisions);
+            if theirs.label_selector.is_some() && counted(&theirs) != counted(&ours) {
+                self.prefer_apart(theirs, FULL_WEIGHT);
+            }
+        }
+        if is_loosened {
+            self.prefer_apart(self.as_term(soft), FULL_WEIGHT);
+        }
+    }
+
     fn soften(&mut self, soft: Constraint, dead: Option<&Constraint>) {
-        let (key, labels) = (soft.topology_key.as_str(), &self.case.workload.labels);
-        if self.has_room_for_soft(key, dead) {
+        let (key, labels, term) = (soft.topology_key.as_str(), &self.case.workload.labels, self.as_term(&soft));
+        let hard = self.placement.constraint(key, Strength::Hard).filter(|found| Some(*found) != dead).cloned();
+        if self.has_room_for_soft(key, dead) && !(hard.is_some() && self.prefers(&term)) {
             self.fix.summary = format!("soft spread over {key}");
             return self.put(soft, dead);
         }
         if let Some(removal) = dead.and_then(|dead| Edit::remove(dead, &self.placement)) {
             self.edit(removal);
         }
+        let covers = |theirs: Option<Selector>| {
+            theirs.zip(soft.label_selector.as_ref()).is_some_and(|(theirs, ours)| theirs.covers(ours))
+        };
         let existing = self.placement.constraint(key, Strength::Soft).and_then(|found| found.selector(labels));
-        let is_covered = existing.zip(soft.label_selector.as_ref()).is_some_and(|(theirs, ours)| theirs.covers(ours));
-        if is_covered && !self.soft_constraints_are_disabled() {
+        // The dead constraint is gone by now, so nothing will ask for this remedy again.
+        let tight =
+            hard.filter(|found| dead.is_some() && found.max_skew <= soft.max_skew && self.case.is_for_a_template);
+        if covers(existing) && !self.soft_constraints_are_disabled() {
             self.fix.summary = format!("left to the soft spread over {key}");
+        } else if covers(tight.and_then(|found| found.selector(labels)).map(Selector::across_revisions)) {
+            self.fix.summary = format!("left to the hard spread over {key}");
         } else {
-            let term =
-                PodTerm { topology_key: soft.topology_key, label_selector: soft.label_selector, ..PodTerm::default() };
             self.prefer_apart(term, FULL_WEIGHT);
         }
     }
 
+    fn as_term(&self, constraint: &Constraint) -> PodTerm {
+        let label_selector = constraint.selector(&self.case.workload.labels);
+        PodTerm { topology_key: constraint.topology_key.clone(), label_selector, ..PodTerm::default() }
+    }
+
     fn prefer_apart(&mut self, term: PodTerm, weight: i32) {
         self.fix.summary = format!("preferred anti-affinity on {}", term.topology_key);
-        if !self.preferred_apart.iter().any(|existing| existing.pod_affinity_term == term) {
+        if !self.prefers(&term) {
             self.edit(Edit::AddPreferredAntiAffinity(WeightedTerm { weight, pod_affinity_term: term }));
         }
+    }
+
+    fn prefers(&self, term: &PodTerm) -> bool {
+        let mut own = self.preferred_apart.iter().map(|one| &one.pod_affinity_term);
+        own.any(|one| one.moved_to(&one.topology_key, &self.case.workload.labels) == *term)
     }
 
     /// The scheduler spreads over zones by default, but only pods that have no constraint at all.
@@ -162,8 +199,11 @@ impl<'a> Remedy<'a> {
         Ok(())
     }
 
+    /// A template gets one constraint for a key: `kubectl apply` merges the list by that alone, and keeps the last.
     fn has_room_for_soft(&self, key: &str, dead: Option<&Constraint>) -> bool {
-        self.placement.constraint(key, Strength::Soft).is_none_or(|taken| Some(taken) == dead)
+        let is_free = |strength| self.placement.constraint(key, strength).is_none_or(|taken| Some(taken) == dead);
+        is_free(Strength::Soft)
+            && (is_free(Strength::Hard) || !self.case.is_for_a_template)
             && !self.soft_constraints_are_disabled()
     }
 

@@ -10,6 +10,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::namespaces::NamespaceEntry;
 use super::{RULES, Rule};
 use crate::workload::{Kind, Owner, is_dns_name, is_label_key};
 
@@ -35,13 +36,20 @@ pub struct Settings {
     pub remedy: RemedyStyle,
     pub topology: TopologySettings,
     /// What each rule does. All fix what they can by default, except namespace-selector, which warns.
-    pub rules: BTreeMap<RuleName, Action>,
+    pub rules: Rules,
     pub owners: Owners,
     pub rescue: Rescue,
     pub rebalance: Rebalance,
     /// More scheduler names that mean kube-scheduler, such as its profiles. Other schedulers' pods are left alone.
     pub schedulers: Vec<SchedulerName>,
+    /// Other settings for some namespaces. The first entry that matches overrides the fields that it names.
+    pub(super) namespaces: Vec<NamespaceEntry>,
+    /// The entry that these settings come from.
+    #[serde(skip)]
+    pub entry: Option<String>,
 }
+
+pub(super) type Rules = BTreeMap<RuleName, Action>;
 
 /// How a required rule that cannot work is repaired.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -17,7 +17,8 @@ pub(super) fn fitted(case: Case, open: &Nodes, mut remedy: Constraint) -> Result
 
     if workload.owner_kind() == Some(Kind::StatefulSet) && has_a_domain_each(open) {
         // A drained node then stays a domain, so its member waits for it instead of doubling up for good.
-        remedy.min_domains = u32::try_from(replicas).ok();
+        // In a template the number would outlive the replica count, and no rescue would end the wait.
+        remedy.min_domains = u32::try_from(replicas).ok().filter(|_| !case.is_for_a_template);
         return Ok(remedy);
     }
     let skew = if workload.can_preempt && !has_a_domain_each(&open.clone().present(&workload.tolerations)) {

@@ -16,14 +16,14 @@ use super::rescue::Softened;
 use super::upkeep::Journal;
 use super::view::View;
 use crate::cluster::{Cluster, Failure, Lookups, Subject};
-use crate::policy::{Assessment, Facts, Need, Settings};
+use crate::policy::{Assessment, Facts, Need, Policy, Settings};
 use crate::snapshot::Topology;
 use crate::workload::{Namespace, Workload};
 
 pub struct State {
     pub cluster: Cluster,
     pub view: View,
-    pub settings: ArcSwap<Settings>,
+    pub policy: ArcSwap<Policy>,
     pub lookups: Lookups,
     pub softened: Softened,
     pub journal: ArcSwap<Journal>,
@@ -35,7 +35,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(cluster: Cluster, settings: Settings, max_cache_age: Duration) -> anyhow::Result<Self> {
+    pub fn new(cluster: Cluster, policy: Policy, max_cache_age: Duration) -> anyhow::Result<Self> {
         let metrics = Arc::new(Metrics::new());
         let counted = metrics.clone();
         let lookups = Lookups::new(cluster.clone(), move |Subject { namespace, kind, name }, failure| {
@@ -49,7 +49,7 @@ impl State {
         Ok(Self {
             cluster,
             view: View::new(max_cache_age),
-            settings: ArcSwap::from_pointee(settings),
+            policy: ArcSwap::from_pointee(policy),
             lookups,
             softened: Softened::new(),
             journal: ArcSwap::default(),
@@ -60,6 +60,11 @@ impl State {
             is_stopping: AtomicBool::new(false),
         })
     }
+
+    /// Asks the settings that are in force in a namespace.
+    pub fn settings<T>(&self, namespace: &str, ask: impl FnOnce(&Settings) -> T) -> T {
+        ask(self.policy.load().of(namespace, self.view.namespace(namespace).as_deref()))
+    }
 }
 
 impl Context for State {
@@ -67,8 +72,8 @@ impl Context for State {
         (!self.view.is_stale()).then(|| self.view.topology.load_full())
     }
 
-    fn settings(&self) -> Arc<Settings> {
-        self.settings.load_full()
+    fn policy(&self) -> Arc<Policy> {
+        self.policy.load_full()
     }
 
     /// The watch may lag behind a label set a moment ago, so only `enforce` is taken from it unchecked.

@@ -48,12 +48,12 @@ pub enum Tls {
 pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
     // Nothing is logged until all that can stop the start-up has been tried, so that an error is the only line.
     let policy_file = Files::new(options.policy.as_deref().as_slice());
-    let settings = load_policy(options.policy.as_deref()).context("--policy")?;
+    let policy = load_policy(options.policy.as_deref()).context("--policy")?;
     let from_files = match &options.tls {
         Tls::Files { certificate, key } => Some((Files::new(&[certificate, key]), read_files(certificate, key)?)),
         Tls::SelfIssued(_) => None,
     };
-    let state = Data::new(State::new(cluster, settings, options.max_cache_age)?);
+    let state = Data::new(State::new(cluster, policy, options.max_cache_age)?);
     state.metrics.policy_valid.set(1);
     let stop = stop_signal().context("cannot listen for signals")?;
     let admission = admission_server(options.listen, state.clone())?;
@@ -118,8 +118,8 @@ fn reload_policy(options: &Options, state: &State) {
     let loaded = load_policy(options.policy.as_deref());
     state.metrics.policy_valid.set(loaded.is_ok().into());
     match loaded {
-        Ok(settings) => {
-            state.settings.store(Arc::new(settings));
+        Ok(policy) => {
+            state.policy.store(Arc::new(policy));
             info!("policy reloaded");
         }
         Err(error) => error!(error = error.to_string(), "bad policy; the last good one stays in force"),

@@ -5,9 +5,7 @@ use serde::Deserialize;
 use super::Snapshot;
 use crate::names::{MODE_LABEL, WEBHOOK_SUFFIX};
 use crate::workload::read::{list, or_default};
-use crate::workload::{Invalid, Labels, Namespace, Selector, parse};
-
-const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+use crate::workload::{Invalid, Labels, NAME_LABEL, Namespace, Selector, parse};
 
 /// The namespace selectors of our webhooks in a `MutatingWebhookConfiguration`.
 pub(super) fn read(json: &str) -> Result<impl Iterator<Item = Selector>, Invalid> {

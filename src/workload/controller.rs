@@ -61,6 +61,11 @@ impl Controller {
         Self { replicas: deployment.replicas, strategy: deployment.strategy.clone(), ..self }
     }
 
+    pub fn let_one_stop_first(&mut self) {
+        let pace = self.strategy.get_or_insert_default().rolling_update.get_or_insert_default();
+        pace.max_unavailable = Some(Amount::Pods(1));
+    }
+
     /// How many new pods a rollout has to start before it may stop an old one.
     pub fn surge(&self) -> usize {
         self.strategy.as_ref().map_or(0, |strategy| strategy.surge(self.replicas))

@@ -8,6 +8,15 @@ pub const NODE_SELECTOR: &str = "nodeSelector";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 pub const NODE_TERMS_PATH: [&str; 4] = [AFFINITY, "nodeAffinity", REQUIRED, "nodeSelectorTerms"];
+/// Those that an edit can change.
+pub const EDITED_FIELDS: [&[&str]; 6] = [
+    &[NODE_SELECTOR],
+    &NODE_TERMS_PATH,
+    List::PreferredNodes.path(),
+    List::RequiredApart.path(),
+    List::PreferredApart.path(),
+    List::Constraints.path(),
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Field {
@@ -29,7 +38,7 @@ pub enum List {
 }
 
 impl List {
-    pub fn path(self) -> &'static [&'static str] {
+    pub const fn path(self) -> &'static [&'static str] {
         match self {
             Self::Constraints => &[CONSTRAINTS],
             Self::RequiredNear => &[AFFINITY, "podAffinity", REQUIRED],

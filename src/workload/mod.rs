@@ -18,10 +18,12 @@ use serde_json::value::RawValue;
 use self::container::Container;
 pub use self::container::HostPort;
 pub use self::controller::{Amount, Controller};
-pub use self::field::{AFFINITY, CONSTRAINTS, Field, List, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED};
+pub use self::field::{
+    AFFINITY, CONSTRAINTS, EDITED_FIELDS, Field, List, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED,
+};
 pub use self::kind::{Kind, OTHER_PLACEHOLDER, PER_POD_LABELS, PLACEHOLDER, REVISION_LABELS};
 pub use self::labels::{Labels, is_dns_name, is_label_key};
-pub use self::namespace::{Mode, Namespace, NamespaceSelector};
+pub use self::namespace::{Mode, NAME_LABEL, Namespace, NamespaceSelector};
 pub use self::object::{Metadata, Object, Owner, Toleration, Volume};
 pub use self::placement::{
     Affinity, Constraint, Demand, FULL_WEIGHT, Inclusion, NodeAffinity, NodeTerm, NodeTerms, Placement, PodAffinity,

@@ -4,8 +4,12 @@ use serde::Deserialize;
 
 use super::labels::{Labels, is_label_key, is_label_value};
 use super::object::Metadata;
-use crate::names::{MODE_LABEL, REBALANCE_LABEL};
+use super::read::Invalid;
+use crate::names::{MERGE_TERMS, MODE_LABEL, PREFIX, REBALANCE_LABEL, SKIP};
 
+/// Every namespace has it.
+pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+const MOST_REMARKS: usize = 4;
 const SELECTOR_ANNOTATIONS: [&str; 2] = ["scheduler.alpha.kubernetes.io/node-selector", "openshift.io/node-selector"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -15,6 +19,8 @@ pub struct Namespace {
     pub labels: Labels,
     pub mode: Option<Mode>,
     pub node_selector: Option<NamespaceSelector>,
+    /// Its labels and annotations of ours that do not do what they seem to. Each cause names its key.
+    pub misread: Vec<Invalid>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,7 +52,7 @@ impl From<NamespaceObject> for Namespace {
         let node_selector = SELECTOR_ANNOTATIONS.into_iter().find_map(|annotation| {
             Some(NamespaceSelector { annotation, labels: equalities(metadata.annotations.value(annotation)?)? })
         });
-        Self { name: metadata.name, labels: metadata.labels, mode, node_selector }
+        Self { misread: misread(&metadata), name: metadata.name, labels: metadata.labels, mode, node_selector }
     }
 }
 
@@ -59,17 +65,30 @@ impl Namespace {
     pub fn rebalances(&self) -> bool {
         self.mode.is_some() && self.labels.value(REBALANCE_LABEL) == Some("true")
     }
+}
 
-    /// What is wrong with its labels of ours.
-    pub fn misread_labels(&self) -> impl Iterator<Item = String> {
-        let mode = if let Some(Mode::Other(value)) = &self.mode { Some(value) } else { None };
-        let mode =
-            mode.map(|value| format!("{MODE_LABEL}: {value:?} is neither enforce nor preview, and acts as preview"));
-        let rebalance = self.labels.value(REBALANCE_LABEL).filter(|value| !matches!(*value, "true" | "false"));
-        let rebalance =
-            rebalance.map(|value| format!("{REBALANCE_LABEL}: {value:?} is neither true nor false, and acts as false"));
-        mode.into_iter().chain(rebalance)
-    }
+fn misread(metadata: &Metadata) -> Vec<Invalid> {
+    let fields = [("labels", &metadata.labels), ("annotations", &metadata.annotations)];
+    let all = fields.into_iter().flat_map(|(field, map)| map.iter().map(move |(key, value)| (field, key, value)));
+    let faults = all.filter(|(_, key, _)| key.starts_with(PREFIX)).filter_map(|(field, key, value)| {
+        let cause = match (field, key.as_str(), value.as_str()) {
+            ("labels", MODE_LABEL, "enforce" | "preview") | ("labels", REBALANCE_LABEL, "true" | "false") => {
+                return None;
+            }
+            ("labels", MODE_LABEL, _) => {
+                format!("{key}: {value:?} is neither enforce nor preview, and acts as preview")
+            }
+            ("labels", REBALANCE_LABEL, _) => format!("{key}: {value:?} is neither true nor false, and acts as false"),
+            (_, MODE_LABEL | REBALANCE_LABEL, _) => format!("{key} does nothing as an annotation; make it a label"),
+            (_, SKIP, _) => {
+                format!("{key} does nothing on a Namespace; annotate a pod template, or use the policy's `namespaces`")
+            }
+            (_, MERGE_TERMS, _) => format!("{key} does nothing on a Namespace; annotate a pod template"),
+            _ => format!("{key} does nothing on a Namespace; settings for one go in the policy's `namespaces`"),
+        };
+        Some(Invalid::new(&["metadata", field, key], cause))
+    });
+    faults.take(MOST_REMARKS).collect()
 }
 
 /// `a=b, c=` is all that the admission plugins accept.

@@ -79,9 +79,13 @@ fn selected_pods(selector: Option<&Selector>, keys: &[String]) -> Checked {
     let Some(selector) = selector else {
         return require(keys.is_empty(), &["matchLabelKeys"], "needs a labelSelector");
     };
-    labels(&selector.match_labels).map_err(|error| error.under(&["labelSelector", "matchLabels"]))?;
-    each(&selector.match_expressions, &["labelSelector", "matchExpressions"], |one| {
-        require(!matches!(one.operator, Operator::Gt | Operator::Lt), &["operator"], "cannot select pods")?;
+    self::selector(selector).map_err(|error| error.under(&["labelSelector"]))
+}
+
+pub fn selector(selector: &Selector) -> Checked {
+    labels(&selector.match_labels).map_err(|error| error.under(&["matchLabels"]))?;
+    each(&selector.match_expressions, &["matchExpressions"], |one| {
+        require(!matches!(one.operator, Operator::Gt | Operator::Lt), &["operator"], "is only for selecting nodes")?;
         requirement(one)
     })
 }

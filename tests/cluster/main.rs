@@ -11,6 +11,7 @@ mod faults;
 mod fit;
 mod generated;
 mod install;
+mod pipelines;
 mod protocol;
 mod reinvocation;
 mod requests;

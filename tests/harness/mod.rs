@@ -19,6 +19,7 @@ mod webhook;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+pub use binaries::find as find_program;
 pub use client::{Answer, Client, Trust};
 pub use cluster::{Cluster, Setup, items, path_of};
 pub use connection::Connection;

@@ -75,7 +75,7 @@ fn explains_every_rule_as_the_docs_do() {
 #[test]
 fn the_docs_name_every_flag() {
     let docs = project_text("docs/commands.md");
-    for subcommand in ["serve", "preview", "audit", "drill"] {
+    for subcommand in ["serve", "preview", "fix", "audit", "drill"] {
         let help = run(&format!("{subcommand} --help"), "").out;
         for flag in help.split([' ', ')', ',']).filter(|word| word.starts_with("--") && *word != "--help") {
             assert!(docs.contains(flag), "{flag}");

@@ -8,8 +8,10 @@ fn api() -> String {
     project_text("examples/workloads/api.yaml")
 }
 
+/// Without the lines of its findings, which differ from one layout to the next.
 fn preview(manifests: impl AsRef<[u8]>) -> Run {
-    run("preview -f - --nodes examples/nodes.yaml", manifests)
+    let run = run("preview -f - --nodes examples/nodes.yaml", manifests);
+    Run { out: run.out.split_inclusive('\n').filter(|line| !line.starts_with("    at ")).collect(), ..run }
 }
 
 fn on_nodes(nodes: impl AsRef<[u8]>) -> Run {

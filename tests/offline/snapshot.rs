@@ -61,11 +61,8 @@ spec:
       preferredDuringSchedulingIgnoredDuringExecution:
         - {weight: 1, podAffinityTerm: {topologyKey: rack}}
 ";
-    let wanted = [
-        "input: line 11: spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution.0: dead-affinity",
-        "input: line 16: spec.affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution.0: dead-selector",
-        "input: line 7: spec.topologySpreadConstraints.1: dead-spread",
-        "input: line 14: spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution.0: dead-anti-affinity",
-    ];
-    assert_eq!(sandbox(ZONELESS).locate(file.as_bytes()), wanted);
+    let report = sandbox(ZONELESS).preview(file.as_bytes()).0;
+    let findings = report["workloads"][0]["findings"].as_array().unwrap().iter();
+    let located: Vec<_> = findings.map(|one| (one["line"].as_u64().unwrap(), one["rule"].as_str().unwrap())).collect();
+    assert_eq!(located, [(11, "dead-affinity"), (16, "dead-selector"), (7, "dead-spread"), (14, "dead-anti-affinity")]);
 }

@@ -1,10 +1,10 @@
-//! Holding what `preview`, `audit` and `drill` say against a step.
+//! Holding what `preview`, `fix`, `audit` and `drill` say against a step.
 
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::Cluster;
+use crate::harness::{Cluster, read_yaml};
 use crate::workloads::NAMESPACE;
 
 pub struct Commands<'a> {
@@ -20,6 +20,22 @@ impl Commands<'_> {
         let offline = self.run(&["preview", "-n", NAMESPACE, "-f", &input, "--nodes", nodes.to_str().unwrap()])?;
         check_findings(&offline, wanted, |_| true)?;
         check_findings(&self.run(&["preview", "-n", NAMESPACE, "-f", &input])?, wanted, |_| true)
+    }
+
+    /// The objects as `fix` leaves them. `preview` must then pass them, and a second run must have nothing to add.
+    pub fn fix(&self, objects: &[Value]) -> Result<Vec<Value>, String> {
+        let documents: Vec<String> = objects.iter().map(|one| serde_saphyr::to_string(one).unwrap()).collect();
+        let file = self.cluster.write("manifests.yaml", &documents.join("---\n"));
+        let path = file.to_str().unwrap();
+        let fix = |flags: &[&str]| self.command(&[&["fix", "-f", path], flags].concat()).output().unwrap();
+        let (first, second) = (fix(&[]), fix(&["--diff"]));
+        let (code, previews) = self.run(&["preview", "-f", path])?;
+        let is_done = code == 0 && previews.iter().all(|one| one["patch"] == json!([]));
+        if first.status.success() && second.status.success() && is_done {
+            Ok(read_yaml(&file))
+        } else {
+            Err(format!("{first:?}\n{second:?}\n{previews:?}"))
+        }
     }
 
     pub fn audit(&self, wanted: &Value) -> Result<(), String> {
@@ -39,15 +55,14 @@ impl Commands<'_> {
         if said == wanted { Ok(()) } else { Err(json!(workloads).to_string()) }
     }
 
-    fn run(&self, words: &[&str]) -> Result<(i32, Vec<Value>), String> {
+    fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spreadguard"));
-        let output = command
-            .args(words)
-            .args(self.policy)
-            .args(["-o", "json", "--kubeconfig"])
-            .arg(&self.cluster.kubeconfig)
-            .output()
-            .unwrap();
+        command.args(words).args(self.policy).arg("--kubeconfig").arg(&self.cluster.kubeconfig);
+        command
+    }
+
+    fn run(&self, words: &[&str]) -> Result<(i32, Vec<Value>), String> {
+        let output = self.command(words).args(["-o", "json"]).output().unwrap();
         match (output.status.code(), serde_json::from_slice::<Value>(&output.stdout)) {
             (Some(code @ (0 | 1)), Ok(report)) => Ok((code, report["workloads"].as_array().unwrap().clone())),
             _ => Err(String::from_utf8_lossy(&output.stderr).into_owned()),

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::expect::rules;
-use crate::harness::{Cluster, path_of};
+use crate::harness::{Cluster, items, path_of};
 use crate::workloads::{NAMESPACE, Workload};
 
 pub struct Forecast {
@@ -57,14 +57,21 @@ impl Forecast {
             }
             let mut foreseen = written.clone();
             json_patch::patch(&mut foreseen, &serde_json::from_str::<json_patch::Patch>(&patch).unwrap()).unwrap();
-            assert_eq!(ours(&foreseen), ours(object), "preview and admission differ on {}", workload.name);
+            assert_eq!(ours(&foreseen), ours(&unmerged(object)), "preview and admission differ on {}", workload.name);
         }
 
-        // One pod of an operator's is previewed alone. A worst case takes some node to be usable, all to have room,
-        // and no other workload's pods to be in the way.
+        // One pod of an operator's is previewed alone. A worst case takes some node to be usable, all to be up and
+        // to have room, and no other workload's pods to be in the way.
         let lacks_room = live.iter().any(|pod| pod["status"].to_string().contains("Insufficient"));
+        let is_one_cordoned =
+            items(&cluster.get("/api/v1/nodes")).iter().any(|node| node["spec"]["unschedulable"] == true);
         let worst = &self.preview["worstCase"][if is_enforced { "after" } else { "before" }];
-        if workload.kind != "Pod" && self.preview["leftAlone"].is_null() && !lacks_room && !has_rivals {
+        if workload.kind != "Pod"
+            && self.preview["leftAlone"].is_null()
+            && !lacks_room
+            && !is_one_cordoned
+            && !has_rivals
+        {
             let mut placement = cluster.placement(NAMESPACE, &workload.selector());
             let pending = placement.remove("Pending").unwrap_or(0);
             let most = placement.into_values().max().unwrap_or(0);
@@ -79,6 +86,21 @@ impl Forecast {
             );
         }
     }
+}
+
+/// Kubernetes 1.34 copies a constraint's `matchLabelKeys` into its selector, after admission.
+fn unmerged(object: &Value) -> Value {
+    let mut object = object.clone();
+    for one in object.pointer_mut("/spec/topologySpreadConstraints").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        let keys = one["matchLabelKeys"].as_array().cloned().unwrap_or_default();
+        let Some(selector) = one.get_mut("labelSelector").and_then(Value::as_object_mut) else { continue };
+        if let Some(Value::Array(expressions)) = selector.get_mut("matchExpressions") {
+            expressions.retain(|expression| !keys.contains(&expression["key"]));
+        }
+        selector.retain(|_, value| *value != json!([]));
+    }
+    object
 }
 
 /// All that a patch may touch.

@@ -25,6 +25,7 @@ fn main() {
             if is_also_bare {
                 let mut bare = scenario.clone();
                 bare["mode"] = serde_json::Value::Null;
+                bare["steps"].as_array_mut().unwrap().retain(|step| step != "fix");
                 trials.push(
                     Trial::test(format!("{name}::bare"), move || Ok(stage::play(&bare)?)).with_ignored_flag(true),
                 );
@@ -32,5 +33,8 @@ fn main() {
             trials.push(Trial::test(name, move || Ok(stage::play(&scenario)?)));
         }
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+    let mut arguments = Arguments::from_args();
+    // Half of a scenario is waiting.
+    arguments.test_threads.get_or_insert(2 * std::thread::available_parallelism().unwrap().get());
+    libtest_mimic::run(&arguments, trials).exit();
 }

@@ -95,6 +95,10 @@ impl Stage<'_> {
         }
         match verb {
             "create" => self.create(argument),
+            "fix" => {
+                let fixed = commands.fix(&self.workloads.iter().flat_map(Workload::objects).collect::<Vec<_>>())?;
+                self.workloads.iter_mut().zip(&fixed).for_each(|(workload, object)| workload.adopt(object));
+            }
             "create_budgets" => self.workloads.iter().filter_map(Workload::budget).for_each(|one| {
                 cluster.create(&one);
                 let_watches_catch_up();

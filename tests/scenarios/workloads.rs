@@ -85,6 +85,12 @@ impl Workload {
         ]
     }
 
+    /// From now on it has this object's pod spec and strategy.
+    pub fn adopt(&mut self, object: &Value) {
+        self.entry["spec"] = object["spec"]["template"]["spec"].clone();
+        self.entry["strategy"] = object["spec"]["strategy"].clone();
+    }
+
     pub fn budget(&self) -> Option<Value> {
         let mut spec = self.entry.get("budget")?.clone();
         spec["selector"] = json!({"matchLabels": {WORKLOAD_LABEL: self.name}});

@@ -14,7 +14,11 @@ rules:
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  {{- if ne (dig "rescue" "after" "" .Values.policy) "never" }}
+  {{- $rescues := ne (dig "rescue" "after" "" .Values.policy) "never" }}
+  {{- range .Values.policy.namespaces }}
+  {{- $rescues = or $rescues (ne (dig "rescue" "after" "never" .) "never") }}
+  {{- end }}
+  {{- if $rescues }}
   # Rescue. Admission also lists, to learn whether a selector means another workload.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   {{- end }}

@@ -1,6 +1,8 @@
 //! The nodes that a drill takes away.
 
-use crate::policy::Settings;
+use std::collections::HashSet;
+
+use crate::policy::Policy;
 use crate::policy::risk::failure_keys;
 use crate::snapshot::{Nodes, Topology, keys};
 use crate::text::nearest;
@@ -43,14 +45,15 @@ impl<'a> Event<'a> {
     }
 
     /// The drain of each node, and the loss of each zone and of each of the policy's failure domains.
-    pub(super) fn usual(topology: &'a Topology, settings: &Settings) -> Vec<Self> {
+    pub(super) fn usual(topology: &'a Topology, policy: &Policy) -> Vec<Self> {
         let drains = (0..topology.len()).map(|node| Self {
             name: format!("--drain {}", topology.node_at(node).name),
             drained: topology.none().with([node]),
             lost: topology.none(),
         });
         let mut events: Vec<Self> = drains.collect();
-        for key in failure_keys(topology, settings) {
+        let mut seen = HashSet::new();
+        for key in policy.all().flat_map(|settings| failure_keys(topology, settings)).filter(|key| seen.insert(*key)) {
             let losing = |(value, lost)| Self { name: format!("--lose {key}={value}"), drained: topology.none(), lost };
             events.extend(topology.all().domains(key).map(losing));
         }

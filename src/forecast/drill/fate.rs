@@ -143,17 +143,18 @@ pub(super) fn drawings(play: &Play, event: &Event) -> [Tally; 2] {
 fn doubts(play: &Play, position: usize, live: &Live) -> impl Iterator<Item = &'static str> {
     let mover = &play.cast.movers[position];
     let (rules, candidate) = (&live.snapshot.shape_of(play.pod(mover)).pod, mover.candidates().next());
-    let is_known = |owner| live.settings.recreates(owner) || Kind::of(owner) == Some(Kind::Job);
+    let settings = live.settings(&rules.namespace);
+    let is_known = |owner| settings.recreates(owner) || Kind::of(owner) == Some(Kind::Job);
     let may_get_a_node = play.is_pending(position) && {
         let usable = live.snapshot.topology.usable(&rules.placement, &rules.tolerations);
-        Growth::of(&usable, live.settings) != Growth::Fixed
+        Growth::of(&usable, settings) != Growth::Fixed
     };
     let each = [
         (
             candidate.is_some_and(|one| play.scene.tolerates_the_absence(one)),
             "it tolerates the node's taint, and may be put back there",
         ),
-        (!live.settings.is_kube_scheduler(&rules.scheduler_name), "another scheduler places it"),
+        (!settings.is_kube_scheduler(&rules.scheduler_name), "another scheduler places it"),
         (rules.claims_devices, "it claims devices, which are not modelled"),
         (
             !mover.budgets.is_empty() && !rules.owner.iter().all(is_known),

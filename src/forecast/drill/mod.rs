@@ -97,7 +97,7 @@ impl<'a> Rehearsal<'a> {
     }
 
     pub fn usual_events(&self) -> Vec<Event<'a>> {
-        Event::usual(self.scene.topology, self.live.settings)
+        Event::usual(self.scene.topology, self.live.policy)
     }
 
     /// With `is_detailed`, it gives causes and drawings too. The cluster is as it was afterwards.

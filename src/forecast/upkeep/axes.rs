@@ -31,7 +31,7 @@ impl Upkeep<'_, '_> {
     /// The keys that its rules are about: those of hard spreads first, and within each sort the widest first.
     pub(super) fn asked_keys(&self) -> Vec<&str> {
         let (written, usable) = (&self.assessment.written, self.usable());
-        let zone = failure_keys(self.scene.topology, self.live.settings).into_iter().next();
+        let zone = failure_keys(self.scene.topology, self.settings()).into_iter().next();
         // As in `stacked-replicas`, a rule about zones is about the key that stands in for them too.
         let meant = written.parting_rules(&written.placement).flat_map(|rule| {
             [Some(rule.key), zone.filter(|_| Level::of(rule.key) == Some(Level::Zone))].into_iter().flatten()

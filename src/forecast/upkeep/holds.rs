@@ -43,7 +43,7 @@ impl fmt::Display for Hold {
 
 impl Upkeep<'_, '_> {
     pub(super) fn hold_on_all(&self) -> Option<Hold> {
-        let (snapshot, settings) = (self.live.snapshot, self.live.settings);
+        let (snapshot, settings) = (self.live.snapshot, self.settings());
         if settings.rebalance.after.0.is_none() {
             return Some(Hold::new("the policy's rebalance.after is never"));
         }
@@ -74,7 +74,7 @@ impl Upkeep<'_, '_> {
         let (snapshot, pod) = (self.live.snapshot, &self.live.snapshot.pods[pod]);
         let rules = &snapshot.shape_of(pod).pod;
         let own_stay = pod.stay.as_deref().filter(|stay| stay.holds(pod.started, self.now));
-        let reason = if !rules.owner.as_ref().is_some_and(|owner| self.live.settings.recreates(owner)) {
+        let reason = if !rules.owner.as_ref().is_some_and(|owner| self.settings().recreates(owner)) {
             "no owner is known to replace its pods".to_owned()
         } else if !is_own && rules.skip.is_some() {
             format!("pod {} is annotated {SKIP}", pod.name)

@@ -2,7 +2,7 @@
 
 use super::Upkeep;
 use crate::forecast::{Families, Live};
-use crate::policy::{Running, Settings};
+use crate::policy::{Policy, Running};
 use crate::snapshot::fit::Scene;
 use crate::snapshot::{Group, Pod, Snapshot};
 
@@ -15,8 +15,8 @@ pub struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     /// `now` is a Unix time.
-    pub fn new(snapshot: &'a Snapshot, settings: &'a Settings, now: i64) -> Self {
-        let (live, families) = (Live::new(snapshot, settings), Families::new(snapshot));
+    pub fn new(snapshot: &'a Snapshot, policy: &'a Policy, now: i64) -> Self {
+        let (live, families) = (Live::new(snapshot, policy), Families::new(snapshot));
         Self { live, families, scene: Scene::new(snapshot, &snapshot.topology), now }
     }
 

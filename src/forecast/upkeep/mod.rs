@@ -18,7 +18,7 @@ pub use self::holds::Hold;
 pub use self::keeper::Keeper;
 use self::stacking::Stacking;
 use super::{Family, Live};
-use crate::policy::{Assessment, Steering};
+use crate::policy::{Assessment, Settings, Steering};
 use crate::snapshot::fit::Scene;
 use crate::snapshot::{Group, Nodes, Pod};
 use crate::workload::Selector;
@@ -125,6 +125,10 @@ impl<'a> Upkeep<'a, '_> {
         };
         pods.sort_by_cached_key(|pod| std::cmp::Reverse((company(*pod).count(), &self.live.snapshot.pods[*pod].name)));
         pods
+    }
+
+    fn settings(&self) -> &'a Settings {
+        self.live.settings(&self.assessment.written.namespace)
     }
 
     fn usable(&self) -> Nodes<'a> {

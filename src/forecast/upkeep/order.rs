@@ -41,7 +41,7 @@ impl Upkeep<'_, '_> {
         if pods.len() < FEWEST_ORDERED {
             return Some(costs);
         }
-        let (usable, unasked) = (self.usable(), failure_keys(self.scene.topology, self.live.settings));
+        let (usable, unasked) = (self.usable(), failure_keys(self.scene.topology, self.settings()));
         let mut keys = distinct(asked.into_iter().chain(unasked).chain([HOSTNAME]));
         let size = |key: &str| usable.coverage(key).domains;
         keys.retain(|key| *key == HOSTNAME || size(key) > 1);

@@ -36,7 +36,7 @@ impl Upkeep<'_, '_> {
         });
         let moved: Vec<Pod> = moved.collect();
         let running = Running { snapshot, pods: &moved.iter().collect::<Vec<_>>(), turned_down: &[] };
-        let risks = risk::of(running, &self.assessment.written, &self.usable(), self.live.settings);
+        let risks = risk::of(running, &self.assessment.written, &self.usable(), self.settings());
         let each = risks.into_iter().filter(|risk| risk.is_a_fault).map(|risk| {
             let domains = self.scene.domains_of(&risk.key);
             let domain_of = |pod: usize| domains.of(self.scene.node_of(pod)?);

@@ -59,6 +59,7 @@ impl<'a> Auditor<'a> {
         } else {
             self.group(subject.group?, gathering, &pods, running)?
         };
+        audited.entry.policy.clone_from(&self.live.settings(&subject.name.namespace).entry);
         audited.explanation = is_explained.then(|| self.explain(subject)).flatten();
         Some(audited)
     }
@@ -85,7 +86,7 @@ impl<'a> Auditor<'a> {
         }
         let (entry, written) = (gathering.entry, &assessment.written);
         let usable = topology.usable(&assessment.plan.placement, &written.tolerations);
-        let risks = risk::of(running, written, &usable, self.live.settings);
+        let risks = risk::of(running, written, &usable, self.live.settings(&written.namespace));
 
         let risk = risks.iter().find(|risk| risk.is_a_fault && assessment.plan.has_judged_running_pods);
         let needs_admission = !entry.patch.is_empty();
@@ -163,7 +164,7 @@ impl<'a> Auditor<'a> {
         if group.restarts_on_request {
             let is_stuck = |pod: &&&Pod| pod.node.is_empty() && rules.owner_kind() == Some(Kind::StatefulSet);
             Replacing::Rollout(pods.iter().filter(is_stuck).map(|pod| &*pod.name).collect())
-        } else if rules.owner.as_ref().is_some_and(|owner| self.live.settings.recreates(owner)) {
+        } else if rules.owner.as_ref().is_some_and(|owner| self.live.settings(&rules.namespace).recreates(owner)) {
             Replacing::Delete(pods.iter().map(|pod| &*pod.name).collect())
         } else {
             Replacing::Unknown

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::policy::Settings;
+use crate::policy::{Policy, Settings};
 use crate::snapshot::keys::{HOSTNAME, REGION, REGIONS, ZONE, ZONES};
 use crate::snapshot::{KeyState, Snapshot};
 
@@ -17,7 +17,7 @@ pub struct KeyRow {
 }
 
 /// Kubernetes' own keys, and any other that nodes, the policy or a rule in `namespace` names.
-pub fn rows(snapshot: &Snapshot, namespace: Option<&str>, settings: &Settings) -> Vec<KeyRow> {
+pub fn rows(snapshot: &Snapshot, namespace: Option<&str>, policy: &Policy) -> Vec<KeyRow> {
     let all = snapshot.topology.all();
     let pods = snapshot.shapes.iter().map(|shape| &shape.pod);
     let in_rules = pods.filter(|pod| namespace.is_none_or(|only| only == pod.namespace)).flat_map(|pod| {
@@ -26,8 +26,11 @@ pub fn rows(snapshot: &Snapshot, namespace: Option<&str>, settings: &Settings) -
     });
     let on_nodes = REGIONS.into_iter().chain(ZONES).filter(|key| all.any_has(key));
     let standard = [REGION, ZONE, HOSTNAME];
-    let others: BTreeSet<&str> =
-        in_rules.chain(on_nodes).chain(settings.fallbacks()).filter(|key| !standard.contains(key)).collect();
+    let others: BTreeSet<&str> = in_rules
+        .chain(on_nodes)
+        .chain(policy.all().flat_map(Settings::fallbacks))
+        .filter(|key| !standard.contains(key))
+        .collect();
     let coverages = standard.into_iter().chain(others).filter(|_| !all.is_empty()).map(|key| all.coverage(key));
     coverages
         .map(|found| KeyRow {

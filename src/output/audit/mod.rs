@@ -21,7 +21,7 @@ pub use self::target::Target;
 use super::Entry;
 use crate::cluster::{Access, Gaps};
 use crate::forecast::{Families, Live, Tally};
-use crate::policy::Settings;
+use crate::policy::Policy;
 use crate::policy::risk::Risk;
 use crate::snapshot::{Absence, Snapshot};
 
@@ -35,6 +35,8 @@ pub struct Audit {
     pub workloads: Vec<Audited>,
     pub unchecked: Vec<String>,
     pub errors: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     #[serde(skip)]
     has_the_webhook: Option<bool>,
 }
@@ -101,10 +103,10 @@ pub fn audit(
     snapshot: &Snapshot,
     Gaps { mut errors, unchecked }: Gaps,
     scope: Scope,
-    (settings, access): (&Settings, &Access),
+    (policy, access): (&Policy, &Access),
     progress: &dyn Fn(usize, usize),
 ) -> Audit {
-    let live = Live::new(snapshot, settings);
+    let live = Live::new(snapshot, policy);
     let subjects = scope.subjects(snapshot).unwrap_or_else(|error| {
         errors.push(error);
         Vec::new()
@@ -122,10 +124,20 @@ pub fn audit(
     Audit {
         nodes: all.len(),
         nodes_away: away.collect(),
-        topology: keys::rows(snapshot, scope.namespace, settings),
+        topology: keys::rows(snapshot, scope.namespace, policy),
         workloads,
         unchecked,
         errors,
+        warnings: misread_namespaces(snapshot, scope.namespace),
         has_the_webhook: snapshot.has_the_webhook(),
     }
+}
+
+fn misread_namespaces(snapshot: &Snapshot, only: Option<&str>) -> Vec<String> {
+    let audited = snapshot.namespaces.values().filter(|one| only.is_none_or(|name| name == one.name));
+    let each =
+        audited.flat_map(|one| one.misread.iter().map(|fault| format!("namespace {}: {}", one.name, fault.cause)));
+    let mut warnings: Vec<String> = each.collect();
+    warnings.sort();
+    warnings
 }

@@ -77,7 +77,7 @@ impl Moves {
         if !self.has_any || needs_other_nodes || lacks_the_webhook || snapshot.excludes(namespace) {
             return None;
         }
-        let after = humantime::format_duration(live.settings.rebalance.after.0?);
+        let after = humantime::format_duration(live.settings(namespace).rebalance.after.0?);
         let timing = format!("the webhook moves a pod once the workload has been still for {after}");
         if self.is_asked_for {
             return Some(Cure { commands: Vec::new(), caveat: Some(timing) });

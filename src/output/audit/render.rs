@@ -38,6 +38,7 @@ pub fn render(audit: &Audit, shown: Shown) -> String {
     let lead = format!("{} on {}", count(audit.workloads.len(), "workload"), count(audit.nodes, "node"));
     footer::counts(&mut page, &lead, &sorts);
     footer::hidden(&mut page, hidden.len());
+    footer::policies(&mut page, audit.workloads.iter().map(|one| &one.entry));
     if !audit.errors.is_empty() {
         page.line(0, STRONG, "This audit is incomplete: not everything could be read.");
     }

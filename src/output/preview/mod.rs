@@ -1,23 +1,37 @@
 //! The dry run: what admission would do to each workload in some manifests.
 
-mod judge;
 mod render;
+
+use std::rc::Rc;
 
 use serde::Serialize;
 
-pub use self::judge::{Judge, apply_autoscalers};
 pub use self::render::render;
-use super::{Entry, Item};
+use super::{Entry, Item, Judge, Subject};
 use crate::forecast::WorstCase;
+use crate::manifest::{Origin, Resource, Source};
 use crate::patch;
-use crate::policy::{Assessment, Case, Edit};
+use crate::policy::{Assessment, Case, Edit, Need, assess};
 use crate::workload::{Kind, OTHER_PLACEHOLDER, PLACEHOLDER, Placement};
 
-#[derive(Debug, Serialize)]
+/// The input, judged on one cluster.
+pub struct Round {
+    /// The file that its nodes are from.
+    pub cluster: Option<String>,
+    pub is_one_of_several: bool,
+    pub nodes: usize,
+    pub previews: Vec<Preview>,
+    pub unchecked: Vec<String>,
+}
+
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Preview {
     #[serde(flatten)]
     pub entry: Entry,
+    /// The file of nodes, where there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// The labels whose value in the patch is a placeholder.
     pub known_at_admission: Vec<String>,
     pub worst_case: Option<BeforeAndAfter<WorstCase>>,
@@ -27,6 +41,8 @@ pub struct Preview {
     adds_only_soft_rules: bool,
     #[serde(skip)]
     pub kind: Kind,
+    #[serde(skip)]
+    pub source: Rc<Source>,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,7 +60,28 @@ pub enum Drawn {
 }
 
 impl Preview {
-    fn new(case: Case, assessment: Assessment, drawn: Drawn) -> Self {
+    pub fn of(judge: &Judge, subject: Subject, drawn: Drawn) -> Result<Self, Need> {
+        judge.try_case(subject, |case, entry| Ok(Self::new(case, assess(case)?, (entry, subject.origin), drawn)))
+    }
+
+    pub fn of_resource(judge: &Judge, resource: &Resource) -> Self {
+        Self {
+            entry: judge.resource(resource),
+            cluster: None,
+            known_at_admission: Vec::new(),
+            worst_case: None,
+            specs: None,
+            adds_only_soft_rules: false,
+            kind: Kind::Resource,
+            source: resource.origin.source.clone(),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        self.cluster.iter().fold(self.entry.title(), |title, cluster| format!("{title} on {cluster}"))
+    }
+
+    fn new(case: Case, assessment: Assessment, (entry, origin): (Entry, &Origin), drawn: Drawn) -> Self {
         let patch = patch::enforce(case.workload, &assessment);
         let Assessment { written, mut plan, .. } = assessment;
         let is_drawn = match drawn {
@@ -61,24 +98,30 @@ impl Preview {
         let is_used = |key: &&String| {
             [PLACEHOLDER, OTHER_PLACEHOLDER].iter().any(|value| edits.contains(&format!("\"{key}\":\"{value}\"")))
         };
-        let placeholders = written.labels.keys().filter(is_used);
+        let (placeholders, spec) = (written.labels.keys().filter(is_used), written.kind.pod_spec_path());
         Self {
             known_at_admission: placeholders.cloned().collect(),
             adds_only_soft_rules: !plan.edits.is_empty() && plan.edits.iter().all(Edit::is_soft),
             worst_case: worst_case.flatten(),
             kind: written.kind,
             specs: (!plan.edits.is_empty()).then_some(specs),
+            cluster: None,
+            source: origin.source.clone(),
             entry: Entry {
-                kind: written.kind.name().to_owned(),
-                namespace: written.namespace,
-                name: written.name,
-                findings: plan.findings.iter().map(|finding| Item::new(finding.clone(), finding.is_fixed())).collect(),
+                findings: plan.findings.into_iter().map(|finding| Item::in_file(finding, origin, spec)).collect(),
                 patch,
                 left_alone: plan.left_alone,
                 notes: plan.notes,
-                unchecked: plan.unchecked,
+                unchecked: [entry.unchecked, plan.unchecked].concat(),
+                ..entry
             },
         }
+    }
+}
+
+impl AsMut<Entry> for Preview {
+    fn as_mut(&mut self) -> &mut Entry {
+        &mut self.entry
     }
 }
 

@@ -1,38 +1,52 @@
 //! Previews as text.
 
-use super::{BeforeAndAfter, Preview};
+use super::{BeforeAndAfter, Preview, Round};
 use crate::forecast::WorstCase;
-use crate::output::{DIM, Drawing, PLAIN, Page, Shown, footer, placement_diff};
+use crate::output::{DIM, Drawing, PLAIN, Page, STRONG, Shown, footer, placement_diff};
 use crate::text::count;
 use crate::workload::{Kind, PLACEHOLDER};
 
-/// `unchecked` is about the run as a whole.
-pub fn render(previews: &[Preview], nodes: usize, unchecked: &[String], shown: Shown) -> String {
+pub fn render(rounds: &[Round], shown: Shown) -> String {
     let mut page = Page::default();
+    for round in rounds.iter().filter(|round| !round.previews.is_empty()) {
+        if let Some(cluster) = round.cluster.as_ref().filter(|_| round.is_one_of_several) {
+            page.gap();
+            page.line(0, STRONG, format!("== On the nodes of {cluster}"));
+            page.gap();
+        }
+        on_one_cluster(&mut page, round, shown);
+    }
+    page.0
+}
+
+fn on_one_cluster(page: &mut Page, Round { previews, nodes, unchecked, .. }: &Round, shown: Shown) {
     let (mut faulty, quiet): (Vec<&Preview>, Vec<&Preview>) =
         previews.iter().partition(|one| one.entry.faults().next().is_some());
     faulty.sort_by_key(|one| one.entry.faults().map(|item| item.severity).min());
     for preview in &faulty {
-        details(&mut page, preview, shown);
+        details(page, preview, shown);
         page.gap();
     }
     let (listed, hidden): (Vec<&Preview>, Vec<&Preview>) =
         quiet.iter().partition(|one| shown == Shown::All || !one.entry.notes.is_empty());
-    listed.iter().for_each(|preview| preview.entry.render(&mut page, shown, "no finding"));
+    listed.iter().for_each(|preview| preview.entry.render(page, shown, "no finding"));
 
     let patched = faulty.iter().filter(|preview| preview.specs.is_some()).count();
-    let unjudged = quiet.iter().filter(|preview| preview.entry.left_alone.is_some()).count();
+    let is_silenced = |preview: &Preview| preview.entry.findings.iter().any(|item| item.silenced.is_some());
+    let silenced = quiet.iter().filter(|preview| is_silenced(preview)).count();
+    let unjudged = quiet.iter().filter(|preview| preview.entry.left_alone.is_some() && !is_silenced(preview)).count();
     let sorts = [
         (patched, "would be patched"),
         (faulty.len() - patched, "to mend by hand"),
-        (quiet.len() - unjudged, "fine"),
+        (silenced, "with only known findings"),
+        (quiet.len() - silenced - unjudged, "fine"),
         (unjudged, "not judged"),
     ];
-    footer::counts(&mut page, &format!("{} on {}", count(previews.len(), "workload"), count(nodes, "node")), &sorts);
-    footer::hidden(&mut page, hidden.len());
-    footer::unchecked(&mut page, unchecked, previews.iter().map(|one| &one.entry), shown);
-    disclaimers(&mut page, &faulty);
-    page.0
+    footer::counts(page, &format!("{} on {}", count(previews.len(), "workload"), count(*nodes, "node")), &sorts);
+    footer::hidden(page, hidden.len());
+    footer::policies(page, previews.iter().map(|one| &one.entry));
+    footer::unchecked(page, unchecked, previews.iter().map(|one| &one.entry), shown);
+    disclaimers(page, &faulty);
 }
 
 fn details(page: &mut Page, preview: &Preview, shown: Shown) {
@@ -59,6 +73,7 @@ fn disclaimers(page: &mut Page, faulty: &[&Preview]) {
             "A soft rule only asks: the scheduler favours parting the replicas, and may still stack them.",
         ),
         (any(&|one| !one.known_at_admission.is_empty()), &placeholder),
+        (any(&|one| one.specs.is_some()), "`spreadguard fix` writes these repairs into the manifests."),
         (
             any(&|one| one.kind != Kind::DaemonSet && !one.rows().is_empty()),
             "A worst case follows from the hard rules, with every node up and with room, and no volume or other pod.",

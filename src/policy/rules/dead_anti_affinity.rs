@@ -4,7 +4,7 @@ use crate::policy::edit::Fix;
 use crate::policy::harmless::{self, Idle};
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Edit, Finding, Need, Outcome, Plan, Rule, Severity};
+use crate::policy::{Action, Case, Edit, Need, Plan, Rule, Severity};
 use crate::snapshot::keys::{HOSTNAME, Level};
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{Demand, PodTerm, Workload};
@@ -34,8 +34,8 @@ Fix: the term stays, and a remedy is added on a key that works. A required term 
 rescue can take that back, and otherwise a soft one, with the reason. A preference stays a preference.
 
 Nothing is added with one usable node. The finding is only `info` where a working hard rule of the pod's already does
-the job, or where the term can select only the workload's one replica. Once the nodes have the label, new pods are left
-as written.
+the job, where the pod has the soft remedy and may not get the hard one, or where the term can select only the
+workload's one replica. Once the nodes have the label, new pods are left as written.
 
 Karpenter can open another zone, so on its nodes a uniform zone is no fault. It also takes a soft rule as hard, so a
 preference is not moved to hostname there, where it would buy a node for each replica.
@@ -92,8 +92,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             } else if plan.edits.iter().any(|edit| edit.added_key() == Some(key)) {
                 plan.repair(case, fault, Fix::new(format!("the remedy on {key} serves this term too"), []));
             } else if is_required {
-                let outcome = Outcome::Covered(format!("it has a spread over {key} of its own"));
-                plan.push(Finding { fault: fault.milder_if(true), outcome });
+                plan.excuse(fault, format!("its own soft rule on {key} is all that a remedy could be"));
             }
         }
     }

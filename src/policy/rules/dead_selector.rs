@@ -34,7 +34,7 @@ where the dead rule was all that kept the replicas apart, no-spread steps in.
 A near miss that selects another workload, in the input or the cluster, is taken as meant. So is that of a Job's pod,
 which is about the pods that the Job works for. Otherwise say so with spreadguard.io/skip: dead-selector.
 
-A selector that holds `known-at-admission` was copied from a preview, and matches no pod.
+A selector that holds `known-at-admission` was copied from a preview, and matches no pod. `spreadguard fix` mends it.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {

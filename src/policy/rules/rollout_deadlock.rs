@@ -1,15 +1,16 @@
 //! A rollout that must start a pod before it stops one, where the old pods leave it no place or no disk.
 
 use crate::policy::crowding::{self, Crowding};
+use crate::policy::edit::Fix;
 use crate::policy::rule::{Stage, Subject};
-use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
+use crate::policy::{Action, Case, Fault, Need, Plan, Rule, Severity};
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Nodes, Sharing};
 use crate::workload::{Controller, Field, Kind};
 
 pub static RULE: Rule = Rule {
     name: "rollout-deadlock",
-    default: Action::Warn,
+    default: Action::Fix,
     severity: Severity::Warning,
     looks_at: &[Subject::Pods],
     stage: Stage::Result,
@@ -29,9 +30,11 @@ to 0. The rule finds a new pod that is held back by:
 
 An Argo Rollout that is blue-green, or a canary with trafficRouting, needs room for twice its replicas.
 
-There is no fix. The cure is one line in the Deployment:
+The webhook never changes a Deployment, so it only warns. The cure is one line:
 
     strategy: {rollingUpdate: {maxUnavailable: 1}}    # for a claim, {type: Recreate}
+
+`spreadguard fix` writes maxUnavailable: 1, which also serves for the claim of a single replica.
 
 Or limit the term to one revision, with matchLabelKeys: [pod-template-hash] (Kubernetes 1.31 and later). About domains,
 the rule keeps quiet wherever too-few-domains does.
@@ -55,9 +58,18 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         };
         let problem = format!("{} will block the next rollout", crowd.rule);
         let fault = RULE.fault(crowd.field, problem, format!("{}; {extra}", crowd.evidence()));
-        plan.advise(fault, cure(controller, crowd));
+        mend_or_advise(case, plan, fault, cure(controller, crowd));
     }
     check_claims(case, nodes, plan)
+}
+
+fn mend_or_advise(case: Case, plan: &mut Plan, fault: Fault, advice: &str) {
+    if case.is_for_a_template && case.workload.kind == Kind::Deployment {
+        plan.lets_one_stop_first |= case.action(&RULE) == Action::Fix;
+        plan.repair(case, fault, Fix::new("set maxUnavailable: 1, so that an old pod stops first", []));
+    } else {
+        plan.advise(fault, advice);
+    }
 }
 
 fn cure(controller: &Controller, crowd: &Crowding) -> &'static str {
@@ -86,7 +98,10 @@ fn check_claims(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> 
     if let Some((claim, mode, verb, effect)) = found {
         let problem = format!("the {mode} claim {} {verb} block the next rollout", claim.name);
         let fault = RULE.fault(Field::Spec, problem, format!("{effect}, and the old one may not stop first"));
-        plan.advise(fault, "set strategy.type: Recreate");
+        let advice = "set strategy.type: Recreate";
+        // Server-side apply refuses Recreate on a Deployment that exists, and for one replica the two cures are alike.
+        let is_alone = case.controller()?.is_some_and(|own| own.replicas == 1 && !own.may_grow);
+        if is_alone { mend_or_advise(case, plan, fault, advice) } else { plan.advise(fault, advice) }
     }
     Ok(())
 }

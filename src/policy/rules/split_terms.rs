@@ -131,7 +131,7 @@ fn merge_or_warn(case: Case, written: &[NodeTerm], plan: &mut Plan) {
 
 /// The merged nodes may all be full, so a pod is confined to them only where rescue can take that back.
 fn fix(case: Case, written: &[NodeTerm], merged: Vec<NodeTerm>, is_forced: bool) -> Fix {
-    let needs_rescue = !is_forced && case.workload.kind != Kind::DaemonSet;
+    let needs_rescue = !is_forced && case.workload.kind != Kind::DaemonSet && !case.is_for_a_template;
     if let Some(reason) = case.beyond_rescue().filter(|_| needs_rescue) {
         let summary = format!("prefer the nodes that match the terms ANDed (not hard: {reason})");
         return Fix::new(summary, merged.into_iter().map(Edit::AddPreferredNodeTerm));

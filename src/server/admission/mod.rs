@@ -19,7 +19,7 @@ pub use self::budget::Budget;
 use self::review::Request;
 use crate::names::PROBE;
 use crate::patch;
-use crate::policy::{Assessment, Case, Facts, Finding, Need, Settings, assess};
+use crate::policy::{Assessment, Case, Facts, Finding, Need, Policy, assess};
 use crate::snapshot::Topology;
 use crate::text::shorten;
 use crate::workload::{Invalid, Kind, Metadata, Mode, Namespace, Workload};
@@ -34,7 +34,7 @@ pub const PROBE_STEERING: &str = "spreadguard: probe heard, and ready to steer";
 pub(crate) trait Context {
     /// `None` if it is too old to base a patch on.
     fn topology(&self) -> Option<Arc<Topology>>;
-    fn settings(&self) -> Arc<Settings>;
+    fn policy(&self) -> Arc<Policy>;
     async fn namespace(&self, workload: &Workload, deadline: Instant) -> Arc<Namespace>;
     /// Adds to `facts` until `assess` lacks none.
     async fn settle(
@@ -132,12 +132,13 @@ async fn admit(context: &impl Context, request: &Request<'_>) -> Result<Answer, 
         });
     }
 
-    let settings = context.settings();
+    let policy = context.policy();
+    let settings = policy.of(&workload.namespace, Some(&namespace));
     let facts = Facts { namespace_selector: namespace.node_selector.clone(), ..Facts::default() };
-    let assess = |facts: &Facts| assess(Case::new(&workload, &topology, facts, &settings));
+    let assess = |facts: &Facts| assess(Case::new(&workload, &topology, facts, settings));
     let mut assessment = context.settle(&workload, facts, deadline, assess).await;
     let patch = patch_for(&workload, &mut assessment, mode, request);
-    assessment.plan.notes.extend(namespace.misread_labels());
+    assessment.plan.notes.extend(namespace.misread.iter().map(|fault| fault.cause.clone()));
 
     let result = match (patch.is_empty(), namespace.enforces()) {
         (true, _) => "unchanged",

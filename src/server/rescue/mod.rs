@@ -31,6 +31,7 @@ use super::state::State;
 use crate::cluster::{Freshness, Watch, resource};
 use crate::forecast::Suspect;
 use crate::names::{REMEDY_HARD, REMEDY_LABEL};
+use crate::policy::Settings;
 use crate::snapshot::{Part, Snapshot};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -55,16 +56,21 @@ struct Waits {
 }
 
 impl Waits {
+    fn of(settings: &Settings) -> Option<Self> {
+        let long = settings.rescue.after.0?;
+        Some(Self { long, short: settings.rescue.when_full.0.map_or(long, |short| short.min(long)) })
+    }
+
     fn lead(self) -> Duration {
         LEAD.min(self.short / 3)
     }
 }
 
 impl Rescue<'_> {
-    /// Never returns. While the policy has rescue off it watches nothing, and so needs no permission.
+    /// Never returns. While the policy has rescue off everywhere, it watches nothing, and so needs no permission.
     pub async fn run(self) {
         loop {
-            while self.waits().is_none() {
+            while !self.is_on() {
                 sleep(TICK).await;
             }
             let (waiting, homes, freshness) = (Waiting::default(), Homes::default(), Freshness::new());
@@ -87,27 +93,32 @@ impl Rescue<'_> {
         }
     }
 
-    fn waits(&self) -> Option<Waits> {
-        let rescue = self.0.settings.load().rescue;
-        let long = rescue.after.0?;
-        Some(Waits { long, short: rescue.when_full.0.map_or(long, |short| short.min(long)) })
+    fn is_on(&self) -> bool {
+        self.0.policy.load().all().any(|settings| Waits::of(settings).is_some())
+    }
+
+    /// `None` if the pod may not be removed.
+    fn waits(&self, stuck: &Stuck) -> Option<Waits> {
+        self.0.settings(&stuck.pod.namespace, |settings| {
+            let is_replaced = settings.recreates(&stuck.owner) && !settings.skips(&stuck.owner);
+            Waits::of(settings).filter(|_| is_replaced && !self.0.view.is_stale())
+        })
     }
 
     /// Returns when rescue is switched off.
     async fn keep_judging(&self, waiting: &Waiting, homes: &Homes) {
-        while let Some(waits) = self.waits() {
+        while self.is_on() {
             homes.forget_the_old();
             waiting.learn_homes(homes);
             let due = waiting.those(|waiter| {
                 matches!(waiter.next.get(), Step::Judge(at) if at <= Instant::now())
-                    && waiter.waited() + waits.lead() >= waits.short
-                    && self.may_remove(&waiter.stuck())
+                    && self.waits(&waiter.stuck()).is_some_and(|waits| waiter.waited() + waits.lead() >= waits.short)
             });
             let mut by_owner: BTreeMap<String, Vec<Rc<Waiter>>> = BTreeMap::new();
             for waiter in due {
                 by_owner.entry(waiter.stuck().owner.uid.clone()).or_default().push(waiter);
             }
-            stream::iter(by_owner.values()).for_each_concurrent(AT_ONCE, |siblings| self.judge(siblings, waits)).await;
+            stream::iter(by_owner.values()).for_each_concurrent(AT_ONCE, |siblings| self.judge(siblings)).await;
             sleep(TICK).await;
         }
     }
@@ -120,16 +131,12 @@ impl Rescue<'_> {
         }
     }
 
-    fn may_remove(&self, stuck: &Stuck) -> bool {
-        let settings = self.0.settings.load();
-        settings.recreates(&stuck.owner) && !settings.skips(&stuck.owner) && !self.0.view.is_stale()
-    }
-
-    async fn judge(&self, siblings: &[Rc<Waiter>], waits: Waits) {
+    async fn judge(&self, siblings: &[Rc<Waiter>]) {
         // A burst of pods that are alike is looked into once.
         let mut last: Option<(Rc<Stuck>, bool)> = None;
         for waiter in siblings {
             let stuck = waiter.stuck();
+            let Some(waits) = self.waits(&stuck) else { continue };
             let is_alike = |other: &Stuck| {
                 (&other.pod.placement, other.is_spread_blamed) == (&stuck.pod.placement, stuck.is_spread_blamed)
             };
@@ -181,7 +188,9 @@ impl Rescue<'_> {
     /// In doubt it is: a needless replacement does less harm than a pod that stays down.
     async fn is_held_by_us(&self, stuck: &Stuck) -> bool {
         let topology = self.0.view.topology.load_full();
-        let suspect = Suspect::new(&stuck.pod, &stuck.written, &topology, &self.0.settings.load());
+        let suspect = self
+            .0
+            .settings(&stuck.pod.namespace, |settings| Suspect::new(&stuck.pod, &stuck.written, &topology, settings));
         let neighbours = match suspect.neighbours_to_read() {
             Some(selector) => self.0.lookups.neighbours(&stuck.pod, &selector, Instant::now() + LOOKUP_TIME).await,
             None => Some(Snapshot::default()),
@@ -194,7 +203,7 @@ impl Rescue<'_> {
         let (namespace, name) = (&stuck.pod.namespace, &stuck.pod.name);
         // A pod that goes is never heard of again. One that stays is judged afresh.
         let step = waiter.next.replace(Step::Judge(Instant::now() + AGAIN_IF_FAILED));
-        if !matches!(step, Step::Remove(_)) || !self.may_remove(&stuck) {
+        if !matches!(step, Step::Remove(_)) || self.waits(&stuck).is_none() {
             return;
         }
         // Binding changes the resource version, so a pod that has just been scheduled is safe.

@@ -14,6 +14,7 @@ use super::probe::{Heard, probe};
 use super::{Leader, TICK, now};
 use crate::cluster::{ApiError, Subject, resource};
 use crate::forecast::upkeep::Hold;
+use crate::policy::Settings;
 use crate::server::events::About;
 use crate::snapshot::Part;
 use crate::workload::{Kind, Owner};
@@ -35,9 +36,8 @@ impl Leader<'_> {
     /// Never returns.
     pub(super) async fn keep_moving(&self) {
         loop {
-            if let Some(after) = self.state.settings.load().rebalance.after.0
-                && !self.is_stale()
-                && let Some((namespace, owner)) = self.next_due(after)
+            if !self.is_stale()
+                && let Some((namespace, owner, after)) = self.next_due()
             {
                 Box::pin(self.attempt(&namespace, &owner, after)).await;
             }
@@ -45,18 +45,19 @@ impl Leader<'_> {
         }
     }
 
-    /// The workload that has waited longest.
-    fn next_due(&self, after: Duration) -> Option<(String, Owner)> {
+    /// The workload that has waited longest, with its namespace's `rebalance.after`.
+    fn next_due(&self) -> Option<(String, Owner, Duration)> {
         let (journal, all) = (self.state.journal.load(), self.spaces.0.borrow());
-        let each = all.iter().flat_map(|(name, space)| space.owners.values().map(move |one| (name, one)));
-        let due = each.filter(|(namespace, one)| {
+        let moving = all.iter().filter_map(|(name, space)| Some((name, space, self.patience_in(name)?)));
+        let each = moving.flat_map(|(name, space, after)| space.owners.values().map(move |one| (name, one, after)));
+        let due = each.filter(|&(namespace, one, after)| {
             one.stacked_since
                 .is_some_and(|since| since.elapsed() >= after || (one.is_curing && one.changed.elapsed() < after))
                 && is_still(one, after)
                 && one.next_try <= Instant::now()
                 && has_a_turn(&journal, namespace, &one.owner)
         });
-        due.min_by_key(|(_, one)| one.next_try).map(|(name, one)| (name.clone(), one.owner.clone()))
+        due.min_by_key(|(_, one, _)| one.next_try).map(|(name, one, after)| (name.clone(), one.owner.clone(), after))
     }
 
     async fn attempt(&self, namespace: &str, owner: &Owner, after: Duration) {
@@ -132,12 +133,11 @@ impl Leader<'_> {
         };
         let topology = self.state.view.topology.load();
         let is_there = |name: &String| topology.node(name).is_some_and(|node| node.absence().is_none());
-        let settings = self.state.settings.load();
         if self.is_stale() {
             Err(Hold::passing("the view of the cluster is out of date"))
         } else if !self.enforces_in(namespace)
-            || settings.rebalance.after.0.is_none()
-            || settings.against_steering().is_some()
+            || self.patience_in(namespace).is_none()
+            || self.state.settings(namespace, Settings::against_steering).is_some()
         {
             Err(Hold::passing("rebalancing has been switched off"))
         } else if !plan.owners.iter().all(is_calm) {

@@ -126,7 +126,7 @@ impl Leader<'_> {
     }
 
     async fn end(&self, entry: &Underway, end: End) -> anyhow::Result<()> {
-        let after = self.state.settings.load().rebalance.after.0.unwrap_or_default();
+        let after = self.patience_in(&entry.namespace).unwrap_or_default();
         let ending = self.journal.change(|journal| {
             journal.end(entry).then(|| match end {
                 End::Moved(..) => {

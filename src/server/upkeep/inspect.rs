@@ -99,8 +99,8 @@ impl<'a> Inspection<'a> {
     }
 
     fn verdict(&self, snapshot: &Snapshot) -> Verdict {
-        let settings = self.leader.state.settings.load();
-        let ask = |group| Keeper::new(snapshot, &settings, now()).ask(group, |mut upkeep| upkeep.next());
+        let policy = self.leader.state.policy.load();
+        let ask = |group| Keeper::new(snapshot, &policy, now()).ask(group, |mut upkeep| upkeep.next());
         group_of(snapshot, self.owner).and_then(ask).unwrap_or(Verdict::Apart)
     }
 

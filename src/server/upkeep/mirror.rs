@@ -3,6 +3,7 @@
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::time::Instant;
 
@@ -22,8 +23,8 @@ pub struct Space {
     pub pods: BTreeMap<Box<str>, Member>,
     /// By the owner's UID.
     pub owners: HashMap<String, Tracked>,
-    /// The round of changes to nodes and policy that it was last reviewed in, and whether it then enforced.
-    pub reviewed: Option<(u64, bool)>,
+    /// The round of changes to nodes and policy that it was last reviewed in, and the namespace as it then was.
+    pub reviewed: Option<(u64, Option<Arc<Namespace>>)>,
     likenesses: HashSet<Rc<Likeness>>,
 }
 

@@ -124,6 +124,11 @@ impl Leader<'_> {
         view.is_stale() || !self.pods_seen.is_listed() || !self.journal.seen.is_listed() || age > view.heartbeat() * 2
     }
 
+    /// The namespace's `rebalance.after`.
+    fn patience_in(&self, namespace: &str) -> Option<Duration> {
+        self.state.settings(namespace, |settings| settings.rebalance.after.0)
+    }
+
     fn enforces_in(&self, namespace: &str) -> bool {
         self.state.view.namespace(namespace).is_some_and(|known| known.enforces() && known.rebalances())
     }

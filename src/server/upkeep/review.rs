@@ -1,4 +1,4 @@
-//! Looking at each workload again when its pods have settled, or the nodes or the policy have changed.
+//! Looking at each workload again when its pods have settled, or the nodes, the policy or its namespace have changed.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -24,7 +24,7 @@ impl Leader<'_> {
     /// Never returns.
     pub(super) async fn keep_reviewing(&self) {
         let (mut round, mut next_round, mut spent) = (0, Instant::now(), Duration::ZERO);
-        let (mut topology, mut settings) = (Weak::new(), Weak::new());
+        let (mut topology, mut policy) = (Weak::new(), Weak::new());
         loop {
             if let Some(namespace) = self.next_to_review(round).filter(|_| !self.is_stale()) {
                 let started = Instant::now();
@@ -35,11 +35,10 @@ impl Leader<'_> {
                 continue;
             }
             self.count_the_stacked();
-            let current =
-                (Arc::downgrade(&self.state.view.topology.load()), Arc::downgrade(&self.state.settings.load()));
+            let current = (Arc::downgrade(&self.state.view.topology.load()), Arc::downgrade(&self.state.policy.load()));
             next_round = next_round.max(Instant::now() + std::mem::take(&mut spent) * REST);
-            if Instant::now() >= next_round && !(current.0.ptr_eq(&topology) && current.1.ptr_eq(&settings)) {
-                (round, (topology, settings)) = (round + 1, current);
+            if Instant::now() >= next_round && !(current.0.ptr_eq(&topology) && current.1.ptr_eq(&policy)) {
+                (round, (topology, policy)) = (round + 1, current);
             }
             sleep(TICK).await;
         }
@@ -51,7 +50,8 @@ impl Leader<'_> {
         let due = all.iter().filter(|(_, space)| space.is_listed).filter_map(|(name, space)| {
             let settled = space.owners.values().filter(|one| has_settled(one)).filter_map(|one| one.unreviewed);
             let latest = settled.map(|(_, last)| last).max();
-            (latest.is_some() || space.reviewed != Some((round, self.enforces_in(name)))).then_some((latest, name))
+            (latest.is_some() || space.reviewed != Some((round, self.state.view.namespace(name))))
+                .then_some((latest, name))
         });
         due.max().map(|(_, name)| name.clone())
     }
@@ -59,10 +59,12 @@ impl Leader<'_> {
     fn review(&self, namespace: &str, round: u64) -> Vec<Write> {
         let Some(mut space) = self.spaces.get(namespace) else { return Vec::new() };
         let enforces = self.enforces_in(namespace);
-        let is_all_due = space.reviewed.replace((round, enforces)) != Some((round, enforces));
+        let current = Some((round, self.state.view.namespace(namespace)));
+        let is_all_due = space.reviewed != current;
+        space.reviewed = current;
         space.tidy();
-        let (snapshot, settings) = (space.sketch(namespace, &self.state.view), self.state.settings.load());
-        let (mut keeper, mut writes) = (Keeper::new(&snapshot, &settings, now()), Vec::new());
+        let (snapshot, policy) = (space.sketch(namespace, &self.state.view), self.state.policy.load());
+        let (mut keeper, mut writes) = (Keeper::new(&snapshot, &policy, now()), Vec::new());
         let mut due: HashMap<String, bool> = due(&space, is_all_due).map(|uid| (uid.clone(), false)).collect();
         for group in snapshot.groups.values() {
             let Some(owner) = &snapshot.shapes[group.main_shape()].pod.owner else { continue };

@@ -6,15 +6,19 @@ mod story;
 mod twin;
 
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::json;
 
 use self::history::{History, Waits};
 use self::judge::Excuse;
-use self::story::Story;
+use self::story::{Event, Story};
 use self::twin::Twin;
 use crate::harness::{Cluster, Webhook, let_watches_catch_up};
 use crate::support::generate::setting;
+
+/// Pods that are at rest have been judged for a move by then.
+const FIRST_MOVE: Duration = Duration::from_secs(5);
 
 pub struct Outcome {
     pub harm: Option<String>,
@@ -49,7 +53,9 @@ pub fn all(binary: &Path, cases: u32, at_once: usize, rebalances: bool) -> Vec<O
 }
 
 fn play(cluster: &Cluster, history: &History, seed: u32, rebalances: bool) -> Outcome {
-    let story = Story::generate(seed.into());
+    let mut story = Story::generate(seed.into());
+    // Few stories leave replicas stacked beside a node with room. An upgrade does.
+    story.events.extend([Event::Drain(0), Event::Uncordon].into_iter().filter(|_| rebalances));
     let mut twins = [("bare", None), ("guarded", Some("enforce"))]
         .map(|(name, mode)| Twin::set_up(cluster, history, &story, format!("{name}-{seed}"), mode));
     cluster.label_namespace(&format!("guarded-{seed}"), &json!({"spreadguard.io/rebalance": rebalances.to_string()}));
@@ -63,7 +69,12 @@ fn play(cluster: &Cluster, history: &History, seed: u32, rebalances: bool) -> Ou
                     Some(event) => twin.undergo(*event),
                 }
             }
-            let settled = judge::settle(&twins[0], &twins[1], &story.workloads);
+            let settle = || judge::settle(&twins[0], &twins[1], &story.workloads);
+            let mut settled = settle();
+            if rebalances && settled.is_ok() {
+                std::thread::sleep(FIRST_MOVE);
+                settled = settle();
+            }
             excuses.extend(settled.map_err(|harm| format!("seed {seed}, after {number} events: {harm}\n{story:?}"))?);
             Ok(())
         });

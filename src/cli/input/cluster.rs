@@ -1,4 +1,4 @@
-//! Previewing with a cluster to ask.
+//! Judging manifests with a cluster to ask.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::mpsc;
@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use crate::cli::progress;
 use crate::cluster::{Cluster, Failure, Lookups, Survey};
 use crate::manifest::{Origin, Remarks};
-use crate::output::preview::{Judge, Preview};
-use crate::policy::Facts;
+use crate::output::{Entry, Subject};
+use crate::policy::{Facts, Need};
 use crate::snapshot::{Part, Snapshot};
 use crate::workload::{Invalid, Kind, Namespace, Workload};
 
@@ -40,37 +40,40 @@ pub async fn read(cluster: &Cluster, workloads: &[(Workload, Origin)]) -> Result
 }
 
 /// The cluster is asked what admission would ask it, and what it would not say is remarked on.
-pub async fn judge_all(
+pub async fn each<T: AsMut<Entry>>(
     cluster: Cluster,
     workloads: &[(Workload, Origin)],
     input: &Snapshot,
-    judge: &Judge<'_>,
     remarks: &mut Remarks,
-) -> Vec<Preview> {
+    ask: impl Fn(Subject) -> Result<T, Need>,
+) -> Vec<T> {
     let (sender, failures) = mpsc::channel();
     let lookups =
         Lookups::new(cluster, move |_, failure| failure.into_iter().for_each(|failure| _ = sender.send(failure)));
-    let (mut namespaces, mut previews): (HashMap<String, Namespace>, _) = (input.namespaces.clone(), Vec::new());
-    let mut refused: HashMap<&str, String> = HashMap::new();
+    let mut namespaces: HashMap<&str, Result<Namespace, String>> =
+        input.namespaces.iter().map(|(name, known)| (name.as_str(), Ok(known.clone()))).collect();
+    let mut answers = Vec::new();
     for (workload, origin) in workloads {
-        let (name, deadline) = (workload.namespace.as_str(), Instant::now() + LOOKUP_TIME);
-        let mut gaps = Vec::new();
+        let name = workload.namespace.as_str();
         if !namespaces.contains_key(name) {
-            namespaces.insert(name.to_owned(), lookups.namespace(workload.into(), deadline).await.unwrap_or_default());
-            if let Ok(failure) = failures.try_recv() {
-                origin.remark_in(
-                    &mut remarks.warnings,
-                    &Invalid::new(&[], format!("namespace {name} was not read: {failure}")),
-                );
-                refused.insert(name, failure.to_string());
+            let found = lookups.namespace(workload.into(), Instant::now() + LOOKUP_TIME).await.unwrap_or_default();
+            let failure = failures.try_recv().ok().map(|failure| failure.to_string());
+            let unread = failure.iter().map(|failure| format!("namespace {name} was not read: {failure}"));
+            for cause in unread.chain(found.misread.iter().map(|fault| format!("namespace {name}: {}", fault.cause))) {
+                origin.remark_in(&mut remarks.warnings, &Invalid::new(&[], cause));
             }
+            namespaces.insert(name, failure.map_or(Ok(found), Err));
         }
-        // Only for a DaemonSet can the namespace change the result.
-        gaps.extend(refused.get(name).filter(|_| workload.kind == Kind::DaemonSet).cloned());
+        // Only for a DaemonSet does the namespace hold a fact. A policy that selects on its labels says so itself.
+        let mut gaps: Vec<String> =
+            namespaces[name].as_ref().err().filter(|_| workload.kind == Kind::DaemonSet).cloned().into_iter().collect();
 
-        let facts = Facts { namespace_selector: namespaces[name].node_selector.clone(), ..Facts::default() };
-        let judging = |facts: &Facts| judge.preview(workload, facts);
-        let mut preview = lookups.settle(workload, facts, Instant::now() + LOOKUP_TIME, judging).await;
+        // One that does not exist yet has no name.
+        let namespace = namespaces[name].as_ref().ok().filter(|known| !known.name.is_empty());
+        let facts =
+            Facts { namespace_selector: namespace.and_then(|known| known.node_selector.clone()), ..Facts::default() };
+        let judging = |facts: &Facts| ask(Subject { workload, origin, facts, namespace });
+        let mut answer = lookups.settle(workload, facts, Instant::now() + LOOKUP_TIME, judging).await;
         for failure in failures.try_iter() {
             match failure {
                 // That is an answer, and admission would get the same.
@@ -84,11 +87,11 @@ pub async fn judge_all(
             }
         }
         for gap in gaps {
-            preview.entry.left_alone.get_or_insert("a look-up failed, so it could not be judged in full");
-            let message = format!("{} could not be judged in full: {gap}", preview.entry.title());
+            answer.as_mut().left_alone.get_or_insert("a look-up failed, so it could not be judged in full");
+            let message = format!("{} could not be judged in full: {gap}", answer.as_mut().title());
             origin.remark_in(&mut remarks.errors, &Invalid::new(&[], message));
         }
-        previews.push(preview);
+        answers.push(answer);
     }
-    previews
+    answers
 }

@@ -2,22 +2,28 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Drawn, Preview};
+use super::{Entry, Item};
 use crate::manifest::{Origin, Resource, Site};
-use crate::output::{Entry, Item};
-use crate::policy::{Among, Case, Facts, Lookup, Need, Settings, assess};
+use crate::policy::{Among, Case, Facts, Lookup, Need, Policy, assess};
 use crate::snapshot::{Budget, Bundle, Identity, Peer, Snapshot, Topology};
-use crate::workload::{Kind, Workload};
+use crate::workload::{Kind, Namespace, Workload};
 
 pub struct Judge<'a> {
-    workloads: &'a [(Workload, Origin)],
     input: &'a Snapshot,
     topology: &'a Topology,
-    settings: &'a Settings,
-    drawn: Drawn,
+    policy: &'a Policy,
     bundle: Bundle<'a>,
     /// Among the bundle's peers.
     positions: HashMap<Identity, usize>,
+}
+
+/// A workload from a file, with what has been looked up about it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub workload: &'a Workload,
+    pub origin: &'a Origin,
+    pub facts: &'a Facts,
+    pub namespace: Option<&'a Namespace>,
 }
 
 /// Gives each workload the count that its autoscaler will. The first snapshot that has one decides.
@@ -32,22 +38,37 @@ pub fn apply_autoscalers(workloads: &mut [(Workload, Origin)], snapshots: &[&Sna
 }
 
 /// As `kubectl get all` prints them, a Deployment comes with its ReplicaSets and pods. It alone is counted.
-fn stands_for_itself(workload: &Workload) -> bool {
+pub(super) fn stands_for_itself(workload: &Workload) -> bool {
     match &workload.controller {
         Some(controller) => Kind::of(&controller.workload) == Some(workload.kind),
         None => workload.kind != Kind::Pod || workload.owner_kind().is_none(),
     }
 }
 
+impl Subject<'_> {
+    /// With nothing to ask beyond the input.
+    pub fn each_offline<T>(
+        workloads: &[(Workload, Origin)],
+        input: &Snapshot,
+        ask: impl Fn(Subject) -> Result<T, Need>,
+    ) -> Vec<T> {
+        let each = workloads.iter().filter_map(|(workload, origin)| {
+            let (facts, namespace) =
+                (&Facts::in_snapshot(input, workload, None), input.namespaces.get(&workload.namespace));
+            ask(Subject { workload, origin, facts, namespace }).ok()
+        });
+        each.collect()
+    }
+}
+
 impl<'a> Judge<'a> {
-    /// `cluster` has the nodes, and what else was read from the API server. The input takes the place of its like there.
+    /// `cluster` has what was read from the API server. The input takes the place of its like there.
     pub fn new(
         workloads: &'a [(Workload, Origin)],
         input: &'a Snapshot,
         cluster: Option<&'a Snapshot>,
         topology: &'a Topology,
-        settings: &'a Settings,
-        drawn: Drawn,
+        policy: &'a Policy,
     ) -> Self {
         let (mut peers, mut positions) = (Vec::new(), HashMap::new());
         for (pod, _) in workloads.iter().filter(|(workload, _)| stands_for_itself(workload)) {
@@ -64,36 +85,30 @@ impl<'a> Judge<'a> {
         let budgets = [input].into_iter().chain(cluster).flat_map(|snapshot| &snapshot.budgets);
         let budgets: Vec<&Budget> = budgets.filter(|budget| names.insert((&budget.namespace, &budget.name))).collect();
         let bundle = Bundle::new(peers, budgets, cluster.unwrap_or(input));
-        Self { workloads, input, topology, settings, drawn, bundle, positions }
+        Self { input, topology, policy, bundle, positions }
     }
 
-    /// With nothing to ask beyond the input.
-    pub fn all_offline(&self) -> Vec<Preview> {
-        let each = self
-            .workloads
-            .iter()
-            .filter_map(|(workload, _)| self.preview(workload, &Facts::in_snapshot(self.input, workload, None)).ok());
-        each.collect()
-    }
-
-    /// A claim that is in the input, and not yet in the cluster, counts too.
-    pub fn preview(&self, workload: &Workload, facts: &Facts) -> Result<Preview, Need> {
-        let mut facts = facts.clone();
+    /// `ask` is given the case, and an entry with no finding yet. A claim that is only in the input counts too.
+    pub(super) fn try_case<T>(&self, subject: Subject, ask: impl FnOnce(Case, Entry) -> T) -> T {
+        let (Subject { workload, namespace, .. }, mut facts) = (subject, subject.facts.clone());
         if let Lookup::Known(claims) = &mut facts.volumes {
             let mut new = self.input.claims(&workload.namespace, &workload.claims).unwrap_or_default();
             new.retain(|one| claims.iter().all(|known| known.name != one.name));
             claims.append(&mut new);
         }
-        let mut case = Case::new(workload, self.topology, &facts, self.settings);
+        let mut case = Case::new(workload, self.topology, &facts, self.policy.of(&workload.namespace, namespace));
         case.among = Some(Among { bundle: &self.bundle, own: self.positions.get(&Identity::of(workload)).copied() });
-        Ok(Preview::new(case, assess(case)?, self.drawn))
+        let (namespace, name) = (workload.namespace.clone(), workload.name.clone());
+        ask(case, self.entry(Identity { namespace, kind: workload.kind.name().to_owned(), name }, subject.namespace))
     }
 
     /// One entry for all its placement fields. No patch is for the resource itself.
-    pub fn resource(&self, resource: &Resource) -> Preview {
-        let (mut entry, facts) = (Entry::of(resource.identity.clone()), Facts::offline());
-        for Site { path, fields } in &resource.sites {
-            let path = path.join(".");
+    pub(super) fn resource(&self, resource: &Resource) -> Entry {
+        let (name, facts) = (&resource.identity.namespace, Facts::offline());
+        let namespace = self.input.namespaces.get(name);
+        let mut entry = self.entry(resource.identity.clone(), namespace);
+        for Site { path: site, fields } in &resource.sites {
+            let path = site.join(".");
             let fields = match fields {
                 Ok(fields) => fields,
                 Err(fault) => {
@@ -107,13 +122,20 @@ impl<'a> Judge<'a> {
             if let Some(name) = fields.placement.affinity.unknown.keys().find(|name| *name != "tolerations") {
                 entry.unchecked.push(format!("{path}.affinity.{name}, which only its operator understands"));
             }
-            let assessed = assess(Case::new(fields, self.topology, &facts, self.settings));
+            let assessed = assess(Case::new(fields, self.topology, &facts, self.policy.of(name, namespace)));
             for mut finding in assessed.into_iter().flat_map(|assessment| assessment.plan.findings) {
                 finding.fault.problem = format!("in {path}, {}", finding.fault.problem);
-                entry.findings.push(Item::new(finding, false));
+                entry.findings.push(Item::in_file(finding, &resource.origin, site));
             }
         }
-        let (known_at_admission, kind) = (Vec::new(), Kind::Resource);
-        Preview { entry, known_at_admission, worst_case: None, specs: None, adds_only_soft_rules: false, kind }
+        entry
+    }
+
+    fn entry(&self, identity: Identity, namespace: Option<&Namespace>) -> Entry {
+        let doubt = self.policy.entry_in_doubt(&identity.namespace).filter(|_| namespace.is_none());
+        let unchecked =
+            doubt.map(|entry| format!("whether the policy's {entry} applies, as its Namespace was not read"));
+        let policy = self.policy.of(&identity.namespace, namespace).entry.clone();
+        Entry { policy, unchecked: unchecked.into_iter().collect(), ..Entry::of(identity) }
     }
 }

@@ -1,0 +1,123 @@
+//! What `preview` and `fix` read: the manifests, the policy, and the nodes to judge them on.
+
+mod cluster;
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::{Common, complain};
+use crate::cluster::Cluster;
+use crate::manifest::{Manifests, Origin, Remark, Remarks, Resource, Source, load_policy};
+use crate::output::{Entry, Judge, Subject, apply_autoscalers};
+use crate::policy::{Need, Policy};
+use crate::snapshot::Snapshot;
+use crate::workload::Workload;
+
+#[derive(Args)]
+pub struct InputFlags {
+    /// Manifests: files, folders, or - for standard input
+    #[arg(short, long = "filename", value_name = "FILE|DIR|-", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// The namespace of objects that name none
+    #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
+    namespace: Option<String>,
+    /// Let input with no workload in it pass
+    #[arg(long)]
+    pub allow_empty: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub struct Input {
+    pub sources: Vec<Rc<Source>>,
+    pub resources: Vec<Resource>,
+    /// None for a file of nodes that could not be read whole.
+    pub targets: Vec<Target>,
+    workloads: Vec<(Workload, Origin)>,
+    snapshot: Snapshot,
+    policy: Policy,
+}
+
+/// A cluster to judge the input on.
+pub struct Target {
+    /// The file that its nodes are from.
+    pub file: Option<PathBuf>,
+    pub snapshot: Snapshot,
+    pub unchecked: Vec<String>,
+    cluster: Option<Cluster>,
+}
+
+pub fn is_standard_input(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+pub fn complain_of(remarks: &Remarks) {
+    remarks.warnings.list.iter().for_each(|remark| complain("warning", &remark.to_string()));
+    remarks.errors.list.iter().for_each(|remark| complain("error", &remark.to_string()));
+}
+
+impl InputFlags {
+    pub fn reads_standard_input(&self) -> bool {
+        self.files.iter().any(|path| is_standard_input(path))
+    }
+
+    /// With no file of `nodes`, the cluster is asked.
+    pub async fn open(&self, nodes: &[PathBuf]) -> Result<(Input, Remarks)> {
+        let from_input =
+            self.files.iter().chain(nodes).chain(&self.common.policy).filter(|path| is_standard_input(path));
+        ensure!(from_input.count() < 2, "standard input (-) can only be read once");
+        let policy = load_policy(self.common.policy.as_deref()).context("--policy")?;
+        let cluster = match nodes {
+            [] => Some(self.common.access().connect().await.context("no --nodes file, and no cluster to ask")?),
+            _ => None,
+        };
+        let namespace = self.namespace.as_deref().or(cluster.as_ref().map(|one| one.client.default_namespace()));
+        let Manifests { sources, mut workloads, resources, snapshot, mut remarks } =
+            Manifests::open(&self.files, namespace.unwrap_or("default"));
+        if workloads.is_empty() && resources.is_empty() && remarks.errors.is_empty() && !self.allow_empty {
+            let names: Vec<_> = self.files.iter().map(|path| Source::name_of(path)).collect();
+            remarks.errors.push(Remark::on_file(names.join(", "), "no workload in it, so nothing was checked"));
+        }
+
+        let (snapshot, mut targets) = (snapshot.finish(), Vec::new());
+        for path in nodes {
+            let mut own = Manifests { remarks, ..Manifests::default() };
+            if own.add_nodes(&Rc::new(Source::open(path).context("--nodes")?)) {
+                let (file, snapshot) = (Some(path.clone()), own.snapshot.finish());
+                targets.push(Target { file, snapshot, unchecked: Vec::new(), cluster: None });
+            }
+            remarks = own.remarks;
+        }
+        if let Some(cluster) = cluster {
+            let (snapshot, unchecked) = cluster::read(&cluster, &workloads).await?;
+            targets.push(Target { file: None, snapshot, unchecked, cluster: Some(cluster) });
+        }
+        let snapshots: Vec<&Snapshot> =
+            [&snapshot].into_iter().chain(targets.iter().map(|one| &one.snapshot)).collect();
+        apply_autoscalers(&mut workloads, &snapshots);
+        Ok((Input { sources, resources, targets, workloads, snapshot, policy }, remarks))
+    }
+}
+
+impl Input {
+    pub fn judge<'a>(&'a self, target: &'a Target) -> Judge<'a> {
+        let live = target.cluster.as_ref().map(|_| &target.snapshot);
+        Judge::new(&self.workloads, &self.snapshot, live, &target.snapshot.topology, &self.policy)
+    }
+
+    /// One answer for each workload.
+    pub async fn each<T: AsMut<Entry>>(
+        &self,
+        target: &Target,
+        remarks: &mut Remarks,
+        ask: impl Fn(Subject) -> Result<T, Need>,
+    ) -> Vec<T> {
+        match &target.cluster {
+            Some(cluster) => cluster::each(cluster.clone(), &self.workloads, &self.snapshot, remarks, ask).await,
+            None => Subject::each_offline(&self.workloads, &self.snapshot, ask),
+        }
+    }
+}

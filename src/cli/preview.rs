@@ -1,0 +1,174 @@
+//! `spreadguard preview`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+
+use super::input::{Input, InputFlags, Target, complain_of, is_standard_input};
+use super::{Status, Verbosity, complain, emit};
+use crate::manifest::{Remark, Remarks, Source, repository, save};
+use crate::output::gate::{self, Baseline, Known};
+use crate::output::preview::{self, Drawn, Preview, Round};
+use crate::output::{Shown, json};
+use crate::policy::Severity;
+use crate::text::count;
+use crate::workload::Kind;
+
+#[derive(Args)]
+pub struct PreviewCommand {
+    #[command(flatten)]
+    input: InputFlags,
+    /// What `kubectl get nodes -o yaml` or `-o json` prints. Repeat it for each cluster [default: ask the cluster]
+    #[arg(long, value_name = "FILE")]
+    nodes: Vec<PathBuf>,
+    /// What to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    /// The mildest finding that exits 1
+    #[arg(long, value_name = "SEVERITY", default_value = "warning")]
+    fail_on: Threshold,
+    /// Findings that are known, and do not count
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Save today's findings as a baseline, and exit 0
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    write_baseline: Option<PathBuf>,
+    #[command(flatten)]
+    verbosity: Verbosity,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Patch,
+    Sarif,
+    Github,
+    Gitlab,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Threshold {
+    Error,
+    Warning,
+    Info,
+    Never,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report<'a> {
+    workloads: Vec<&'a Preview>,
+    unchecked: Vec<&'a String>,
+    errors: &'a [Remark],
+    warnings: &'a [Remark],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gone_from_baseline: Option<&'a [Known]>,
+}
+
+impl Threshold {
+    fn is_reached_by(self, severity: Severity) -> bool {
+        match self {
+            Self::Error => severity == Severity::Error,
+            Self::Warning => severity <= Severity::Warning,
+            Self::Info => true,
+            Self::Never => false,
+        }
+    }
+}
+
+impl PreviewCommand {
+    pub async fn run(self) -> Result<Status> {
+        let mut baselines = self.baseline.iter().chain(&self.write_baseline);
+        ensure!(!baselines.any(|path| is_standard_input(path)), "a baseline is a file, and cannot be -");
+        let baseline = self.baseline.as_deref().map(|path| Baseline::read(&Source::open(path)?));
+        let mut baseline = baseline.transpose().context("--baseline")?;
+        let (input, mut remarks) = self.input.open(&self.nodes).await?;
+        let mut rounds = Vec::new();
+        for target in &input.targets {
+            rounds.push(self.round(&input, target, &mut remarks).await);
+        }
+        // From input that was not read whole, a baseline would lack findings, and its entries would seem to have gone.
+        let is_whole = remarks.errors.is_empty();
+        if let Some(path) = self.write_baseline.as_deref().filter(|_| is_whole) {
+            baseline = Some(self.save_baseline(path, &rounds)?);
+        }
+        let gone = baseline.map(|known| known.silence(&mut rounds, &input.sources));
+        let gone = gone.map(|all| if is_whole { all } else { Vec::new() });
+
+        emit(&self.print(&rounds, &remarks, gone.as_deref()))?;
+        for known in gone.iter().flatten() {
+            complain("note", &format!("gone, and still in the baseline: {known}"));
+        }
+        complain_of(&remarks);
+        let mut items = rounds.iter().flat_map(|round| &round.previews).flat_map(|one| &one.entry.findings);
+        Ok(Status::of(
+            !is_whole,
+            items.any(|item| item.silenced.is_none() && self.fail_on.is_reached_by(item.severity)),
+        ))
+    }
+
+    async fn round(&self, input: &Input, target: &Target, remarks: &mut Remarks) -> Round {
+        let drawn = match self.output {
+            Format::Json => Drawn::All,
+            Format::Text => Drawn::WithFindings,
+            Format::Patch | Format::Sarif | Format::Github | Format::Gitlab => Drawn::None,
+        };
+        let judge = input.judge(target);
+        let mut previews = input.each(target, remarks, |subject| Preview::of(&judge, subject, drawn)).await;
+        previews.extend(input.resources.iter().map(|resource| Preview::of_resource(&judge, resource)));
+        let (cluster, is_one_of_several) = (target.file.as_deref().map(repository::path_of), self.nodes.len() > 1);
+        for preview in previews.iter_mut().filter(|_| is_one_of_several) {
+            preview.cluster.clone_from(&cluster);
+        }
+        let (nodes, unchecked) = (target.snapshot.topology.len(), target.unchecked.clone());
+        Round { cluster, is_one_of_several, nodes, previews, unchecked }
+    }
+
+    fn shown(&self) -> Shown {
+        if self.fail_on == Threshold::Info { Shown::All } else { self.verbosity.shown() }
+    }
+
+    fn save_baseline(&self, path: &Path, rounds: &[Round]) -> Result<Baseline> {
+        let baseline = Baseline::of(&gate::located(rounds, self.shown()));
+        if path.is_file() {
+            let old = Source::open(path).context("--write-baseline")?;
+            ensure!(Baseline::may_replace(&old), "--write-baseline: {} is there, and is no baseline", path.display());
+        }
+        save::write(path, &json(&baseline, true)).context("--write-baseline")?;
+        complain("note", &format!("wrote {} to {}", count(baseline.findings.len(), "finding"), path.display()));
+        Ok(baseline)
+    }
+
+    fn print(&self, rounds: &[Round], remarks: &Remarks, gone_from_baseline: Option<&[Known]>) -> String {
+        let workloads: Vec<&Preview> = rounds.iter().flat_map(|round| &round.previews).collect();
+        let (errors, warnings) = (&remarks.errors.list, &remarks.warnings.list);
+        match self.output {
+            Format::Text => preview::render(rounds, self.shown()),
+            Format::Json => {
+                let unchecked = rounds.iter().flat_map(|round| &round.unchecked).collect();
+                json(&Report { workloads, unchecked, errors, warnings, gone_from_baseline }, true)
+            }
+            Format::Patch => patches(workloads),
+            Format::Sarif => gate::sarif(&gate::located(rounds, self.shown()), remarks),
+            Format::Github => gate::github(&gate::located(rounds, self.shown()), remarks),
+            Format::Gitlab => gate::gitlab(&gate::located(rounds, self.shown())),
+        }
+    }
+}
+
+/// One patch a line, so that standard output holds nothing else. A custom resource has none.
+fn patches(mut previews: Vec<&Preview>) -> String {
+    previews.retain(|preview| preview.kind != Kind::Resource);
+    for (index, preview) in previews.iter().enumerate() {
+        let about = format!("line {} is for {}", index + 1, preview.title());
+        match preview.placeholder_note() {
+            Some(note) => complain("note", &format!("{about}; {note}")),
+            None if previews.len() > 1 => complain("note", &about),
+            None => {}
+        }
+    }
+    previews.iter().map(|preview| json(&preview.entry.patch, false)).collect()
+}

@@ -1,0 +1,85 @@
+//! Edits to a mapping or a list that is written by indentation.
+
+use serde_json::Value;
+
+use super::editor::{Editor, Leaver, Refusal};
+use super::steps::Step;
+use super::style::Style;
+use crate::manifest::outline::{Node, Part, next_token};
+
+impl<'a> Editor<'a> {
+    pub(super) fn block(&mut self, node: &'a Node, steps: &[Step<'a>], style: Style<'a>) -> Result<(), Refusal> {
+        let (column, mut last) = (self.lines.column(node.range.start), None);
+        for step in steps {
+            match *step {
+                Step::Keep(at, stored, wanted) => self.part((node, &node.parts[at]), (stored, wanted), style)?,
+                Step::Remove(at, _) => self.remove_block(&node.parts[at]),
+                Step::Insert(key, value) => {
+                    let lines = match key {
+                        Some(key) => style.field(key, value, column),
+                        None => self.item(node, value, column, style),
+                    };
+                    let first = || self.lines.start(node.range.start);
+                    self.insert_lines(last.map_or_else(first, |part| self.below(part, column)), &lines);
+                }
+            }
+            if let Step::Keep(at, ..) | Step::Remove(at, _) = *step {
+                last = Some(&node.parts[at]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives lines of their own to a field that was null, `[]` or `{}`.
+    pub(super) fn fill_block(&mut self, part: &Part, wanted: &Value, style: Style) {
+        let (range, column) = (&part.value.range, self.lines.column(part.start));
+        if !range.is_empty() {
+            self.replace(self.lines.before_blanks(range.start)..range.end, "");
+        }
+        self.insert_lines(self.lines.next(range.end), &style.under_key(wanted, column));
+    }
+
+    fn item(&mut self, list: &Node, value: &Value, column: usize, style: Style) -> Vec<String> {
+        let is_typed = |one: &&Leaver| one.value == value && self.lines.is_first(one.part.start);
+        if let Some(leaver) = self.leavers.iter().find(is_typed).copied() {
+            return self.retyped(leaver, column);
+        }
+        style.item(
+            value,
+            column,
+            list.parts.last().is_some_and(|last| last.value.is_flow() && !last.value.parts.is_empty()),
+        )
+    }
+
+    fn retyped(&mut self, Leaver { part, lead, .. }: Leaver, column: usize) -> Vec<String> {
+        let (text, end) = (self.lines.0, self.lines.end(part.value.range.end));
+        self.moved.extend(self.outline.comments_in(&(lead..end)).iter().map(|comment| comment.start));
+        let (lines, above) = (self.lines, self.outline.comments_in(&(lead..part.start)));
+        for comment in above.iter().filter(|comment| lines.is_first(comment.start)) {
+            self.remove_lines(lines.start(comment.start)..lines.next(comment.start));
+        }
+        let above = above.iter().map(|comment| &text[comment.clone()]);
+        let old_indentation = self.lines.indentation(part.start);
+        let own = text[part.start..end].split(self.lines.line_break(part.start));
+        let all = above.chain(own.map(|line| line.strip_prefix(old_indentation).unwrap_or(line.trim_start())));
+        all.map(|line| if line.is_empty() { String::new() } else { format!("{:column$}{line}", "") }).collect()
+    }
+
+    fn remove_block(&mut self, part: &Part) {
+        let (lines, end) = (self.lines, part.value.range.end);
+        if lines.is_first(part.start) {
+            return self.remove_lines(lines.start(part.start)..lines.next(end));
+        }
+        // It follows a dash, which the next field takes over unless a comment is in the way.
+        let next = next_token(lines.0, end);
+        self.replace(part.start..if self.outline.comments_in(&(end..next)).is_empty() { next } else { end }, "");
+    }
+
+    /// The line after a part, and after the comments that are indented as if inside it.
+    fn below(&self, part: &Part, column: usize) -> usize {
+        let (lines, end) = (self.lines, part.value.range.end);
+        let following = self.outline.comments_in(&(lines.next(end)..next_token(lines.0, end)));
+        let inside = following.iter().take_while(|comment| lines.column(comment.start) > column);
+        lines.next(inside.last().map_or(end, |comment| comment.start))
+    }
+}

@@ -1,0 +1,140 @@
+//! The repair in the form that belongs in a template, where no pod's labels are known and nothing is rescued.
+
+use super::{Action, Case, Edit, Finding, Need, Outcome, Plan, RULES, undo};
+use crate::workload::{Labels, OTHER_PLACEHOLDER, Operator, PLACEHOLDER, Placement, PodTerm, Selector, Workload};
+
+/// A remedy can bring a finding of its own, whose fix brings none.
+const ROUNDS: usize = 4;
+
+pub struct Mending {
+    /// The findings that it repairs.
+    pub fixed: Vec<Finding>,
+    /// The plan for the result, which has no edit.
+    pub rest: Plan,
+    /// Whether the rollout is to get `maxUnavailable: 1`.
+    pub lets_one_stop_first: bool,
+    /// Whether a pod could be kept Pending by what it writes.
+    pub is_hard: bool,
+}
+
+/// `silenced` names the rules whose fixes are not wanted. `unfit` is a reason to repair nothing.
+pub fn mend(case: Case, silenced: &[&str], unfit: Option<&str>) -> Result<Mending, Need> {
+    let plan = |workload: &Workload| {
+        Plan::make(Case { workload, stored: &workload.placement, is_for_a_template: true, ..case })
+    };
+    let (first, mut workload) = (plan(case.workload)?, case.workload.clone());
+    if let Some(why) =
+        unfit.or(undo(&workload).map(|_| "the webhook has changed it, so fix the manifest that it came from"))
+    {
+        return Ok(nothing(first, case.workload, why));
+    }
+    if !silenced.is_empty() {
+        // Nor is another rule to step in for them.
+        let has_found = |name: &str| first.findings.iter().any(|finding| finding.fault.rule.name == name);
+        let off = RULES.iter().map(|rule| rule.name).filter(|name| silenced.contains(name) || !has_found(name));
+        workload.skip = Some(off.chain(case.skipped()).collect::<Vec<_>>().join(","));
+    }
+    let (mut fixed, mut lets_one_stop_first, mut is_hard) = (unpaste(case, &first, &mut workload), false, false);
+    for _ in 0..ROUNDS {
+        let mut next = plan(&workload)?;
+        if next.edits.is_empty() && !next.lets_one_stop_first {
+            workload.skip.clone_from(&case.workload.skip);
+            let mut rest = if silenced.is_empty() { next } else { plan(&workload)? };
+            rest.findings.iter_mut().for_each(|finding| finding.withhold("it follows from a silenced finding"));
+            rest.placement = workload.placement;
+            return Ok(Mending { fixed, rest, lets_one_stop_first, is_hard });
+        }
+        generalise(&mut next.placement, &workload);
+        if next
+            .placement
+            .selectors()
+            .filter(|one| has_a_placeholder(one))
+            .any(|one| workload.placement.selectors().all(|old| old != one))
+        {
+            break;
+        }
+        fixed.extend(next.findings.into_iter().filter(Finding::is_fixed));
+        is_hard |= !next.edits.iter().all(Edit::is_soft);
+        workload.placement = next.placement;
+        if let Some(controller) = workload.controller.as_mut().filter(|_| next.lets_one_stop_first) {
+            controller.let_one_stop_first();
+            lets_one_stop_first = true;
+        }
+    }
+    Ok(nothing(first, case.workload, "it has no form that a template can hold"))
+}
+
+fn nothing(mut rest: Plan, workload: &Workload, why: &str) -> Mending {
+    rest.findings.iter_mut().for_each(|finding| finding.withhold(why));
+    rest.placement.clone_from(&workload.placement);
+    Mending { fixed: Vec::new(), rest, lets_one_stop_first: false, is_hard: false }
+}
+
+/// Mends selectors that were copied from a preview, and returns the findings about them.
+fn unpaste(case: Case, first: &Plan, workload: &mut Workload) -> Vec<Finding> {
+    let may_fix = |finding: &&Finding| Case { workload, ..case }.action(finding.fault.rule) == Action::Fix;
+    let pasted = first.findings.iter().filter(|finding| finding.fault.evidence.contains(PLACEHOLDER)).filter(may_fix);
+    let outcome = Outcome::Fixed("matchLabelKeys in place of the placeholder".to_owned());
+    let fixed: Vec<Finding> = pasted.map(|finding| Finding { outcome: outcome.clone(), ..finding.clone() }).collect();
+    let mut placement = workload.placement.clone();
+    generalise(&mut placement, workload);
+    if fixed.is_empty() || placement.selectors().any(has_a_placeholder) {
+        return Vec::new();
+    }
+    workload.placement = placement;
+    fixed
+}
+
+/// A remedy names the values of a pod's labels. Those that a controller chooses, and those that the author left to
+/// `matchLabelKeys`, become keys again.
+fn generalise(placement: &mut Placement, written: &Workload) {
+    let (own, labels) = (&written.placement, &written.labels);
+    let terms = || own.affinity.apart.terms().map(|(term, _)| term);
+    let listed = terms().flat_map(|term| term.match_label_keys.iter().chain(&term.mismatch_label_keys));
+    let listed: Vec<&String> = listed.chain(own.constraints.iter().flat_map(|one| &one.match_label_keys)).collect();
+    let varies = |key: &&String| listed.contains(key) || labels.value(key).is_some_and(is_a_placeholder);
+    let keys: Vec<&String> = labels.keys().filter(varies).collect();
+    let is_due = |one: &&mut Selector| has_a_placeholder(one) || own.selectors().all(|old| old != *one);
+
+    for one in &mut placement.constraints {
+        if let Some(selector) = one.label_selector.as_mut().filter(is_due) {
+            unpin(selector, &mut one.match_label_keys, &keys, labels);
+        }
+    }
+    let apart = &mut placement.affinity.apart;
+    for term in apart.required.iter_mut().chain(apart.preferred.iter_mut().map(|one| &mut one.pod_affinity_term)) {
+        let PodTerm { label_selector, match_label_keys, mismatch_label_keys, .. } = term;
+        let Some(selector) = label_selector.as_mut().filter(is_due) else { continue };
+        unpin(selector, match_label_keys, &keys, labels);
+        selector.match_expressions.retain(|one| {
+            let differs = one.operator == Operator::NotIn
+                && keys.contains(&&one.key)
+                && labels.get(&one.key).map(std::slice::from_ref) == Some(&one.values);
+            mismatch_label_keys.extend(differs.then(|| one.key.clone()));
+            !differs
+        });
+    }
+}
+
+/// Kubernetes refuses a key that is in both places, so one that the selector still needs stays there.
+fn unpin(selector: &mut Selector, label_keys: &mut Vec<String>, keys: &[&String], labels: &Labels) {
+    for key in keys.iter().copied() {
+        let is_own = |value: &String| labels.get(key) == Some(value) || is_a_placeholder(value);
+        let mut others = selector.match_expressions.iter().filter(|one| one.key == *key);
+        if selector.match_labels.get(key).is_some_and(is_own) && others.all(|one| one.clause().matches(labels)) {
+            selector.match_labels.remove(key);
+            selector.match_expressions.retain(|one| one.key != *key);
+            if !label_keys.contains(key) {
+                label_keys.push(key.clone());
+            }
+        }
+    }
+}
+
+fn has_a_placeholder(selector: &Selector) -> bool {
+    selector.clauses().flat_map(|clause| clause.values).any(|value| is_a_placeholder(value))
+}
+
+fn is_a_placeholder(value: &str) -> bool {
+    value == PLACEHOLDER || value == OTHER_PLACEHOLDER
+}
