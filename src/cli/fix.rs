@@ -57,9 +57,9 @@ impl FixCommand {
         }
         let text = fix::render(&report);
         if self.diff || is_a_filter {
-            emit_aside(&text)
+            emit_aside(&text);
         } else {
-            emit(&text)?
+            emit(&text)?;
         }
         complain_of(&remarks);
         Ok(Status::of(!remarks.errors.is_empty(), has_a_diff))

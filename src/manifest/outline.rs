@@ -123,7 +123,7 @@ impl<'a> Reader<'a> {
             match event {
                 Event::StreamEnd => return Some(()),
                 event if event.is_node() => {
-                    open = Some(self.node(&event, range, depth)?).filter(|root| root.form != Form::Null)
+                    open = Some(self.node(&event, range, depth)?).filter(|root| root.form != Form::Null);
                 }
                 _ => {}
             }

@@ -38,7 +38,8 @@ impl Folder {
         let path = std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
         let mut shell = Command::new("sh");
         shell.args(["-ec", line]).current_dir(self.0.path()).env("PATH", path.unwrap()).env("HOME", self.0.path());
-        let output = shell.env("HELM_PLUGINS", self.0.path().join("plugins")).output().unwrap();
+        let output =
+            shell.env("HELM_DATA_HOME", self.0.path().join("helm")).env_remove("HELM_PLUGINS").output().unwrap();
         let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
         if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }

@@ -11,6 +11,8 @@ use crate::repository::{Repository, example};
 use crate::support::{HOSTNAME, ZONE, apart, hard, node_terms, pod, rather_apart, soft, spread, term, with, workload};
 use crate::{Run, ZONELESS, command, project_text, run, sandbox};
 
+type Saving<'a> = &'a dyn Fn(&str) -> Vec<u8>;
+
 fn filtered(text: &str) -> Run {
     run("fix -f - --nodes examples/nodes.yaml", text)
 }
@@ -69,7 +71,7 @@ fn each_remedy_has_a_form_for_a_template() {
             job(node_terms(&format!("{HOSTNAME} NotIn n0 | example.com/gpu DoesNotExist"))),
         ),
         ("a Job's remedy is soft", "", job(apart(&[term(ZONE)]))),
-        ("a controller's pod", "", with(pod("apps/v1 ReplicaSet", &spread(&[hard(ZONE)])), &json!({}))),
+        ("a controller's pod", "", pod("apps/v1 ReplicaSet", &spread(&[hard(ZONE)]))),
         ("a kustomize patch", "", with(deployment(3, spread(&[hard(ZONE)])), &json!({"spec": {"selector": null}}))),
     ];
     let disk = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": "shop"}, "spec": {"accessModes": ["ReadWriteOnce"]}});
@@ -111,7 +113,7 @@ fn keeps_the_encoding_and_the_line_ends() {
     let utf16 = |bytes: fn(u16) -> [u8; 2]| {
         move |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     };
-    let ways: [&dyn Fn(&str) -> Vec<u8>; 6] = [
+    let ways: [Saving; 6] = [
         &|text| text.replace('\n', "\r\n").into(),
         &|text| text.replace('\n', "\r").into(),
         &|text| format!("\u{feff}{text}").into(),
@@ -154,6 +156,15 @@ fn keeps_the_mode_and_a_link_and_leaves_nothing_behind() {
     assert_eq!(repository.path("apps/api.yaml").metadata().unwrap().mode() & 0o777, 0o440);
     assert!(repository.path("apps/also.yaml").is_symlink() && repository.read("apps/api.yaml") != example("api"));
     assert_eq!(repository.path("apps").read_dir().unwrap().count(), 4);
+}
+
+#[test]
+fn the_items_of_a_list_are_edited_where_they_are() {
+    let item = |text: &str| format!("- {}\n", text.split_once('\n').unwrap().1.trim_end().replace('\n', "\n  "));
+    let (web, done) = (example("web"), filtered(&example("web")).out);
+    let twin = item(&done.replace("name: web", "name: twin"));
+    let list = |first: &str| format!("kind: List\nitems:\n{}{twin}", item(first));
+    assert_eq!(filtered(&list(&web)).out, list(&done));
 }
 
 #[test]

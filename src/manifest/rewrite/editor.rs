@@ -97,7 +97,7 @@ impl<'a> Editor<'a> {
                 return self.collection(node, stored, wanted, style);
             }
             (Form::Scalar(Some(mark)), Value::String(text)) => {
-                self.replace(node.range.clone(), Style::quoted(text, mark))
+                self.replace(node.range.clone(), Style::quoted(text, mark));
             }
             _ if !parent.is_flow() && node.parts.is_empty() && part.key.is_some() && style.needs_lines(wanted) => {
                 self.fill_block(part, wanted, style);

@@ -1,7 +1,7 @@
 //! Which parts of a mapping or a list stay, go and come, in the order of the result.
 
 use serde_json::{Map, Value};
-use similar::{Algorithm, DiffTag, capture_diff_slices};
+use similar::{Algorithm, DiffOp, DiffTag, capture_diff_slices};
 
 use crate::manifest::outline::Node;
 use crate::workload::{AFFINITY, CONSTRAINTS, NODE_SELECTOR};
@@ -61,9 +61,12 @@ pub fn of_mapping<'a>(
 }
 
 pub fn of_list<'a>(stored: &'a [Value], wanted: &'a [Value]) -> Vec<Step<'a>> {
+    // Objects keep their places, however alike two of them become.
+    if stored.len() == wanted.len() && stored.iter().any(|item| item.get("metadata").is_some()) {
+        return stored.iter().zip(wanted).enumerate().map(|(at, (old, new))| Step::Keep(at, old, new)).collect();
+    }
     let mut steps = Vec::new();
-    for (tag, mut old, new) in capture_diff_slices(Algorithm::Myers, stored, wanted).iter().map(|op| op.as_tag_tuple())
-    {
+    for (tag, mut old, new) in capture_diff_slices(Algorithm::Myers, stored, wanted).iter().map(DiffOp::as_tag_tuple) {
         for item in &wanted[new] {
             let candidates = old.clone().take(if tag == DiffTag::Equal { 1 } else { CANDIDATES });
             match candidates.rev().max_by_key(|at| likeness(&stored[*at], item)) {

@@ -1,6 +1,6 @@
 //! The findings that a repository had when its gate was set up. Users commit this file, so its JSON form is a format.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
 use std::rc::Rc;
@@ -77,26 +77,26 @@ impl Baseline {
         let near = sources.iter().find_map(|source| source.path.as_deref()).unwrap_or(Path::new("."));
         // A run on part of a repository says nothing about the rest.
         let is_in_view = |known: &&Known| read.contains(&known.file) || !repository::has_file(near, &known.file);
-        let mut missing = BTreeSet::new();
-        let mut found = BTreeSet::new();
+        let (mut sought, mut found) = (HashSet::new(), HashSet::new());
         for round in rounds {
             let is_here = |known: &&Known| known.cluster.is_none() || known.cluster == round.cluster;
             let numbered = self.findings.iter().enumerate();
             let due: Vec<(usize, &Known)> = numbered.filter(|(_, known)| is_here(known) && is_in_view(known)).collect();
-            missing.extend(due.iter().map(|(at, _)| *at));
+            sought.extend(due.iter().map(|(at, _)| *at));
             found.extend(mark(round, &due));
         }
         let numbered = self.findings.into_iter().enumerate();
-        numbered.filter(|(at, _)| missing.contains(at) && !found.contains(at)).map(|(_, known)| known).collect()
+        numbered.filter(|(at, _)| sought.contains(at) && !found.contains(at)).map(|(_, known)| known).collect()
     }
 }
 
 /// An entry stands for one finding that is no worse: one in its own file if there is any, or else one that has moved.
-fn mark(round: &mut Round, due: &[(usize, &Known)]) -> Vec<usize> {
-    let (mut unused, mut used): (HashMap<[&str; 5], Vec<(usize, &Known)>>, _) = (HashMap::new(), Vec::new());
+fn mark(round: &mut Round, due: &[(usize, &Known)]) -> HashSet<usize> {
+    let mut alike: HashMap<[&str; 5], Vec<(usize, &Known)>> = HashMap::new();
+    let mut used = HashSet::new();
     for (at, known) in due {
         let key = [&known.kind, &known.namespace, &known.name, &known.rule, &known.problem].map(String::as_str);
-        unused.entry(key).or_default().push((*at, known));
+        alike.entry(key).or_default().push((*at, known));
     }
     for may_have_moved in [false, true] {
         for preview in round.previews.iter_mut().filter(|one| !one.entry.findings.is_empty()) {
@@ -106,8 +106,8 @@ fn mark(round: &mut Round, due: &[(usize, &Known)]) -> Vec<usize> {
                 let fits = |(at, known): &&(usize, &Known)| {
                     !used.contains(at) && known.severity <= item.severity && (may_have_moved || known.file == path)
                 };
-                if let Some((at, _)) = unused.get(&key).into_iter().flatten().find(fits) {
-                    used.push(*at);
+                if let Some((at, _)) = alike.get(&key).into_iter().flatten().find(fits) {
+                    used.insert(*at);
                     item.silenced = Some(Silenced::Baseline);
                 }
             }
