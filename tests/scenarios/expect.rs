@@ -60,13 +60,29 @@ fn check(cluster: &Cluster, workloads: &[&Workload], pods: &[Value], expected: &
                 specs = vec![&live["spec"]["template"]["spec"]];
             }
         }
-        let is_unchanged = specs.iter().all(|spec| rules(spec) == rules(&workload.entry["spec"]));
+        let is_unchanged =
+            specs.iter().all(|spec| rules(&unmerged(&json!({"spec": spec}))["spec"]) == rules(&workload.entry["spec"]));
         if expected["together"] != true {
             compare(&own, &nodes, is_unchanged, expected).map_err(|miss| format!("{}: {miss}", workload.name))?;
         }
         everyone.extend(own);
     }
     if expected["together"] == true { compare(&everyone, &nodes, false, expected) } else { Ok(()) }
+}
+
+/// Kubernetes 1.34 copies a constraint's `matchLabelKeys` into its selector, after admission.
+pub fn unmerged(object: &Value) -> Value {
+    let mut object = object.clone();
+    for one in object.pointer_mut("/spec/topologySpreadConstraints").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        let keys = one["matchLabelKeys"].as_array().cloned().unwrap_or_default();
+        let Some(selector) = one.get_mut("labelSelector").and_then(Value::as_object_mut) else { continue };
+        if let Some(Value::Array(expressions)) = selector.get_mut("matchExpressions") {
+            expressions.retain(|expression| !keys.contains(&expression["key"]));
+        }
+        selector.retain(|_, value| *value != json!([]));
+    }
+    object
 }
 
 pub fn rules(spec: &Value) -> [&Value; 3] {

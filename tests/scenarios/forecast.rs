@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::expect::rules;
+use crate::expect::{rules, unmerged};
 use crate::harness::{Cluster, items, path_of};
 use crate::workloads::{NAMESPACE, Workload};
 
@@ -86,21 +86,6 @@ impl Forecast {
             );
         }
     }
-}
-
-/// Kubernetes 1.34 copies a constraint's `matchLabelKeys` into its selector, after admission.
-fn unmerged(object: &Value) -> Value {
-    let mut object = object.clone();
-    for one in object.pointer_mut("/spec/topologySpreadConstraints").and_then(Value::as_array_mut).into_iter().flatten()
-    {
-        let keys = one["matchLabelKeys"].as_array().cloned().unwrap_or_default();
-        let Some(selector) = one.get_mut("labelSelector").and_then(Value::as_object_mut) else { continue };
-        if let Some(Value::Array(expressions)) = selector.get_mut("matchExpressions") {
-            expressions.retain(|expression| !keys.contains(&expression["key"]));
-        }
-        selector.retain(|_, value| *value != json!([]));
-    }
-    object
 }
 
 /// All that a patch may touch.

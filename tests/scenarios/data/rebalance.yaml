@@ -202,12 +202,13 @@ scenarios:
     workloads:
       - name: api
         replicas: 6
+        cpu: "16" # So much that the scheduler prefers the emptier node of a zone.
         spec:
           topologySpreadConstraints:
             - {maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, labelSelector: *own, matchLabelKeys: [pod-template-hash]}
     steps:
       - create
-      - expect: {per: {topology.kubernetes.io/zone: [3, 3]}}
+      - expect: {per: {topology.kubernetes.io/zone: [3, 3]}, per_node: [2, 2, 1, 1]}
       - add_nodes: [{name: c, count: 2, labels: {topology.kubernetes.io/zone: c}}]
       - rebalance: "true"
       - expect: {per: {topology.kubernetes.io/zone: [2, 2, 2]}, per_node: [1, 1, 1, 1, 1, 1], removed_at_most: 2, stays: 6}
