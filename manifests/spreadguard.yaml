@@ -63,8 +63,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, replicationcontrollers], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # Rescue. Admission also lists, to learn whether a selector means another workload.
@@ -158,6 +159,9 @@ spec:
       labels:
         app.kubernetes.io/name: spreadguard
         app.kubernetes.io/instance: "spreadguard"
+      annotations:
+        # A running pod would see a new policy up to a minute after the permissions that go with it.
+        checksum/policy: "44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a"
     spec:
       serviceAccountName: spreadguard
       priorityClassName: "spreadguard"
@@ -175,9 +179,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
-        runAsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -231,6 +233,8 @@ metadata:
   labels:
     app.kubernetes.io/name: spreadguard
     app.kubernetes.io/instance: "spreadguard"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: mutate.spreadguard.io
     admissionReviewVersions: [v1]
@@ -249,6 +253,20 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","spreadguard"]
+    # Server-side apply compares the list as a whole, so its default scope is written out.
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, statefulsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, statefulsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
+    matchConditions:
+      - name: the-scheduler-chooses-its-node
+        expression: >-
+          request.kind.kind != 'Pod' || (
+            object.spec.?nodeName.orValue('') == '' &&
+            !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind == 'DaemonSet'))
+      - name: it-has-a-rule-a-record-or-replicas
+        expression: >-
+          request.kind.kind != 'Pod' ||
+          has(object.spec.affinity) || has(object.spec.topologySpreadConstraints) || has(object.spec.nodeSelector) ||
+          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('spreadguard.io/')) ||
+          object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.apiVersion != 'batch/v1')

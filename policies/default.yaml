@@ -32,8 +32,8 @@ rules:
   stacked-replicas: warn # `off` also stops rebalancing
 
 owners:
-  # More owner kinds, as Kind.group, that replace a removed pod. ReplicaSet, StatefulSet, Strimzi's StrimziPodSet
-  # and CloudNativePG's Cluster are always known to. Only such owners' pods get a hard remedy.
+  # More owner kinds, as Kind.group, that replace a removed pod. ReplicaSet, ReplicationController, StatefulSet,
+  # Strimzi's StrimziPodSet and CloudNativePG's Cluster are always known to. Only such owners' pods get a hard remedy.
   recreating: []
   # Operators that compare live pods with their own spec, and would replace a patched pod for ever.
   skip: [KafkaCluster.kafka.banzaicloud.io, NifiCluster.nifi.konpyutaika.com, VitessShard.planetscale.com]

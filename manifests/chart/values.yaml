@@ -7,7 +7,7 @@ imagePullSecrets: []
 
 replicas: 2
 
-# A policy file's contents; see docs/policy.md. Running pods pick up a change.
+# A policy file's contents; see docs/policy.md. A change restarts the pods.
 # `rescue: {after: never}` also takes away rescue's permissions on pods.
 policy: {}
 
@@ -15,10 +15,16 @@ rebalance:
   # Grants what namespaces labelled spreadguard.io/rebalance=true need: to annotate and evict pods. See docs/upkeep.md.
   enabled: false
 
+fence:
+  # Admission policies that keep the ServiceAccount to the writes that it needs, from Kubernetes 1.30. See docs/security.md.
+  enabled: true
+
 webhook:
   timeoutSeconds: 3
   # kube-system and spreadguard's own namespace are always excluded.
   excludedNamespaces: []
+  # Also be called for pods that no rule could touch. Needed if a later webhook gives such pods placement rules.
+  everyPod: false
   # For cert-manager: {cert-manager.io/inject-ca-from: NAMESPACE/CERTIFICATE}
   annotations: {}
 
@@ -55,9 +61,7 @@ priorityClassName: ""
 nodeSelector: {}
 tolerations: []
 podAnnotations: {}
-# On OpenShift, set runAsUser and runAsGroup to null.
+# The image runs as user 65532. No user is named here, since OpenShift chooses its own.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}

@@ -84,6 +84,7 @@ async fn read(
     } else {
         survey.require(&[Part::Pod], namespace).await?;
     }
+    survey.follow_owners(namespace).await;
     survey.require(&[Part::Claim, Part::Volume], namespace).await?;
     survey.attempt(&[Part::Budget], namespace, "blocked-drain").await;
     if is_wide {

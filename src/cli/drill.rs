@@ -41,6 +41,7 @@ impl DrillCommand {
         survey.require(&[Part::Node, Part::Namespace], None).await?;
         survey.require(&Part::CONTROLLERS, None).await?;
         survey.require(&[Part::Pod, Part::Claim, Part::Volume, Part::Budget], None).await?;
+        survey.follow_owners(None).await;
         survey.attempt(&[Part::Registration], None, "whether the webhook is called").await;
         let (snapshot, gaps) = survey.finish();
         if snapshot.topology.is_empty() {

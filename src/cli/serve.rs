@@ -11,7 +11,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{Common, Status};
-use crate::server::certificates::SelfIssued;
+use crate::server::certificates::{Registration, SelfIssued};
 use crate::server::{self, Options, Seat, Tls};
 
 const SELF_ISSUED: &str = "Self-issued certificates (without --tls-cert)";
@@ -30,6 +30,10 @@ pub struct Serve {
     /// Its PEM private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// The webhook configuration that must trust the certificate for it to be ready. A self-issued one is put in
+    /// its caBundle [default: spreadguard, or with --tls-cert none]
+    #[arg(long, value_name = "NAME", value_parser = super::object_name)]
+    webhook_config: Option<String>,
     #[command(flatten)]
     common: Common,
     /// Leave objects alone once the API server has been out of reach for this long
@@ -54,9 +58,6 @@ pub struct Serve {
     /// The Secret in which the replicas share them
     #[arg(long, value_name = "NAME", default_value = "spreadguard-tls", value_parser = super::object_name, help_heading = SELF_ISSUED)]
     tls_secret: String,
-    /// The webhook configuration whose caBundle to keep, and whose address to certify
-    #[arg(long, value_name = "NAME", default_value = "spreadguard", value_parser = super::object_name, help_heading = SELF_ISSUED)]
-    webhook_config: String,
     /// How long a serving certificate lasts; it is renewed halfway
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = at_least::<6>, help_heading = SELF_ISSUED)]
     cert_lifetime: Duration,
@@ -80,12 +81,13 @@ impl Serve {
         self.start_logging();
         let cluster = self.common.access().connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
+        let registration = self.webhook_config.map(Registration);
         let tls = match self.tls_cert.zip(self.tls_key) {
-            Some((certificate, key)) => Tls::Files { certificate, key },
+            Some((certificate, key)) => Tls::Files { certificate, key, registration },
             None => Tls::SelfIssued(SelfIssued {
                 namespace: namespace.clone(),
                 secret: self.tls_secret,
-                webhook_configuration: self.webhook_config,
+                registration: registration.unwrap_or_else(|| Registration("spreadguard".to_owned())),
                 certificate_lifetime: self.cert_lifetime,
                 authority_lifetime: self.ca_lifetime,
             }),

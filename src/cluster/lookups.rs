@@ -126,15 +126,15 @@ impl Lookups {
     pub async fn controller(&self, namespace: &str, owner: &Owner, deadline: Instant) -> Option<Arc<Controller>> {
         let fetching = async {
             let own = self.read_controller(Kind::of(owner).unwrap_or(Kind::ReplicaSet), namespace, &owner.name).await?;
-            if Kind::of(&own.workload) != Some(Kind::Deployment) {
+            let Some(parent) = Kind::of(&own.workload).filter(|kind| kind.is_deployment()) else {
                 return Ok(Arc::new(own));
-            }
-            let deployment = self.read_controller(Kind::Deployment, namespace, &own.workload.name).await?;
+            };
+            let deployment = self.read_controller(parent, namespace, &own.workload.name).await?;
             Ok(Arc::new(own.under(&deployment)))
         };
         // The next pod after a single replica, and a StatefulSet's next member, usually mean that the count has changed.
         let lasts = |found: &Answer<Arc<Controller>>| {
-            Kind::of(owner) == Some(Kind::ReplicaSet) && found.as_ref().is_ok_and(|controller| controller.replicas > 1)
+            owner.is(Kind::is_replica_set) && found.as_ref().is_ok_and(|controller| controller.replicas > 1)
         };
         let subject = Subject { namespace, kind: &owner.kind, name: &owner.name };
         self.bounded(subject, deadline, self.controllers.get((namespace, owner), Box::pin(fetching), lasts)).await

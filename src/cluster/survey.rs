@@ -61,6 +61,16 @@ impl<'a> Survey<'a> {
         true
     }
 
+    /// To be called once the pods have been read.
+    pub async fn follow_owners(&mut self, namespace: Option<&str>) {
+        for kind in Part::RARE_CONTROLLERS {
+            if self.builder.has_heard_of(kind) {
+                let purpose = format!("what each {} asks of its pods", kind.name());
+                self.attempt(&[Part::Controller(kind)], namespace, &purpose).await;
+            }
+        }
+    }
+
     pub fn finish(mut self) -> (Snapshot, Gaps) {
         Part::ALL.into_iter().filter(|part| !self.asked.contains(part)).for_each(|part| self.builder.lacks(part));
         (self.builder.finish(), self.gaps)

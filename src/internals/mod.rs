@@ -21,6 +21,7 @@ pub use self::sandbox::Sandbox;
 pub use self::stored::Stored;
 use crate::cluster::{Access, Survey};
 use crate::manifest::{Source, read_policy};
+pub use crate::policy::time_pattern;
 use crate::policy::{Policy, RULES, Settings};
 use crate::snapshot::Part;
 

@@ -91,7 +91,7 @@ impl Sandbox {
     }
 
     pub fn set_controller(&mut self, object: &Value) {
-        let kind = Kind::find("apps", object["kind"].as_str().unwrap_or_default()).expect("a controller's kind");
+        let kind = Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name()).expect("a controller's kind");
         let controller = parse(&object.to_string()).and_then(|object| Controller::read(kind, &object));
         self.facts.controller = Lookup::Known(Arc::new(controller.expect("a controller")));
     }

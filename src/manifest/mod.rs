@@ -206,6 +206,8 @@ fn workload_kind(found: &Found) -> Result<Option<Kind>, Invalid> {
         Some(kind) if kind.name() != found.kind => {
             Err(Invalid::new(&["kind"], format!("did you mean {}?", kind.name())))
         }
+        // `oc` still takes the version that it had before it had a group.
+        Some(Kind::DeploymentConfig) if found.api_version == "v1" => Ok(meant),
         Some(kind) if kind.api_version() != found.api_version => {
             Err(Invalid::new(&["apiVersion"], format!("must be {} for a {}", kind.api_version(), kind.name())))
         }

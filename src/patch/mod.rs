@@ -6,7 +6,7 @@ mod template;
 use json_patch::Patch;
 
 use self::editor::{Editor, set_metadata};
-pub use self::template::{MAX_UNAVAILABLE, Repair};
+pub use self::template::Repair;
 use crate::names;
 use crate::policy::{Assessment, record};
 use crate::workload::{Kind, Labels, Workload};

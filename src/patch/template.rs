@@ -4,8 +4,6 @@ use serde_json::{Map, Value};
 
 use crate::workload::{EDITED_FIELDS, Kind, Placement};
 
-pub const MAX_UNAVAILABLE: [&str; 4] = ["spec", "strategy", "rollingUpdate", "maxUnavailable"];
-
 pub struct Repair {
     pub kind: Kind,
     pub before: Placement,
@@ -36,7 +34,7 @@ impl Repair {
             set(object, &path, wanted);
         }
         if self.lets_one_stop_first {
-            set(object, &MAX_UNAVAILABLE, 1.into());
+            set(object, &[&self.kind.pace_path()[..], &["maxUnavailable"]].concat(), 1.into());
         }
     }
 }

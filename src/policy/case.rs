@@ -76,7 +76,7 @@ impl<'a> Case<'a> {
 
     /// Whether the pod has siblings that a controller counts and selects.
     pub(super) fn is_replicated(self) -> bool {
-        matches!(self.workload.owner_kind(), Some(Kind::ReplicaSet | Kind::StatefulSet))
+        self.workload.is_owned_by(Kind::counts_replicas)
     }
 
     /// `None` for an owner that counts no replicas, and after a failed look-up.
@@ -123,7 +123,8 @@ impl<'a> Case<'a> {
         let Some(controller) = self.controller()?.filter(|_| selector.matches(&self.workload.labels)) else {
             return Ok(false);
         };
-        let Some(owners) = controller.selector.clone().map(Selector::across_revisions) else { return Ok(false) };
+        let Some(owners) = controller.selector.clone() else { return Ok(false) };
+        let owners = owners.across_revisions(&self.workload.labels);
         let name = std::slice::from_ref(&controller.workload.name);
         let names_it = selector.clauses().any(|clause| clause.operator == Operator::In && clause.values == name);
         Ok(owners.covers(selector)

@@ -8,7 +8,7 @@ use crate::limits;
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Bundle, Nodes, Peer};
 use crate::text::{count, listing};
-use crate::workload::{Field, List, Placement, PodTerm, REVISION_LABELS, Workload};
+use crate::workload::{Field, List, Placement, PodTerm, Workload, revision_labels};
 
 pub(super) struct Crowding<'a> {
     /// The rule that parts them, such as "required anti-affinity on KEY".
@@ -69,7 +69,8 @@ pub(super) fn all<'a>(case: Case<'a>, nodes: &Nodes<'a>, placement: &Placement) 
         }
         let replicas = replicas()?;
         let spans_revisions = |term: &&PodTerm| {
-            term.selector(&workload.labels).is_some_and(|selector| !selector.mentions(&REVISION_LABELS))
+            term.selector(&workload.labels)
+                .is_some_and(|selector| !selector.mentions(revision_labels(&workload.labels)))
         };
         let mut crowding = Crowding {
             rule: format!("required anti-affinity on {key}"),

@@ -25,9 +25,10 @@ pub(super) fn excuse(case: Case, nodes: &Nodes, idle: &Idle) -> Result<Option<St
 /// One of the author's that works, and does at least what a remedy would.
 fn hard_rule_in_its_place(case: Case, nodes: &Nodes, idle: &Idle) -> Option<String> {
     let (workload, stand_in) = (case.workload, case.stand_in(idle.key, nodes));
-    let wanted = idle.selector.clone().across_revisions();
+    let wanted = idle.selector.clone().across_revisions(&workload.labels);
     let holds = |key: &str, selector: Option<Selector>| {
-        case.can_part_on(key, nodes) && selector.is_some_and(|own| own.across_revisions().covers(&wanted))
+        case.can_part_on(key, nodes)
+            && selector.is_some_and(|own| own.across_revisions(&workload.labels).covers(&wanted))
     };
     // Pods that must be in different domains of any key are on different nodes.
     let parts = |term: &&PodTerm| {

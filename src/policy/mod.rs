@@ -28,6 +28,7 @@ mod rules;
 mod settings;
 mod skew;
 mod steering;
+mod syntax;
 mod undo;
 
 pub use self::assessment::{Assessment, Earlier, assess};
@@ -45,4 +46,6 @@ use self::rule::Subject;
 pub use self::rules::ALL as RULES;
 pub use self::settings::{Action, Settings};
 pub use self::steering::Steering;
+#[cfg(feature = "internals")]
+pub use self::syntax::time_pattern;
 pub use self::undo::undo;

@@ -1,10 +1,11 @@
 //! A policy as a whole: the settings for every namespace, and the entries that override them for some.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::settings::{Owners, Rebalance, RemedyStyle, Rescue, Rules, SchedulerName, Settings, TopologySettings};
+use super::syntax;
 use crate::workload::{Invalid, NAME_LABEL, Namespace, Selector, is_dns_name, parse, validate};
 
 const NAMESPACES: &str = "namespaces";
@@ -27,9 +28,10 @@ enum Scope {
 #[schemars(extend("oneOf" = [{"required": ["names"]}, {"required": ["selector"]}]))]
 pub struct NamespaceEntry {
     /// Namespaces, by their exact names.
-    #[schemars(with = "Vec<String>", length(min = 1))]
+    #[schemars(schema_with = "syntax::namespace_names")]
     names: Option<Vec<String>>,
-    #[schemars(schema_with = "selector_schema")]
+    /// A label selector on namespaces.
+    #[schemars(schema_with = "syntax::selector")]
     selector: Option<Selector>,
     // These are read only to place a fault at its line. The settings come from the merged document.
     remedy: RemedyStyle,
@@ -119,28 +121,4 @@ impl Scope {
     fn needs_labels(&self) -> bool {
         matches!(self, Self::Selector(selector) if selector.clauses().any(|clause| clause.key != NAME_LABEL))
     }
-}
-
-fn selector_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "description": "A label selector on namespaces.",
-        "type": "object",
-        "additionalProperties": false,
-        "properties": {
-            "matchLabels": {"type": "object", "additionalProperties": {"type": "string"}},
-            "matchExpressions": {
-                "type": "array",
-                "items": {
-                    "type": "object",
-                    "additionalProperties": false,
-                    "required": ["key", "operator"],
-                    "properties": {
-                        "key": {"type": "string"},
-                        "operator": {"enum": ["In", "NotIn", "Exists", "DoesNotExist"]},
-                        "values": {"type": "array", "items": {"type": "string"}}
-                    }
-                }
-            }
-        }
-    })
 }

@@ -7,8 +7,8 @@ use super::{Case, Need, Plan, obstacle, skew};
 use crate::snapshot::keys::{HOSTNAME, ZONE};
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{
-    Constraint, Demand, FULL_WEIGHT, Inclusion, Kind, Placement, PodTerm, REVISION_LABELS, Selector, Strength,
-    WeightedTerm,
+    Constraint, Demand, FULL_WEIGHT, Inclusion, Kind, Placement, PodTerm, Selector, Strength, WeightedTerm,
+    revision_labels,
 };
 
 /// The skew of the scheduler's own default constraint on zones.
@@ -105,8 +105,9 @@ impl<'a> Remedy<'a> {
         (hard.when_unsatisfiable, hard.node_taints_policy) = (Strength::Hard, Some(Inclusion::Honor));
         // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
         let will_grow = self.case.is_for_a_template && workload.controller.as_ref().is_some_and(|own| own.may_grow);
-        if workload.owner_kind() == Some(Kind::ReplicaSet) && (will_grow || self.case.replicas()? > Some(1)) {
-            hard.label_selector = hard.label_selector.map(|own| own.pinned_to(&REVISION_LABELS, &workload.labels));
+        if workload.is_owned_by(Kind::is_replica_set) && (will_grow || self.case.replicas()? > Some(1)) {
+            hard.label_selector =
+                hard.label_selector.map(|own| own.pinned_to(revision_labels(&workload.labels), &workload.labels));
         }
         let is_loosened = hard.max_skew > soft.max_skew;
         if self.case.is_for_a_template {
@@ -129,7 +130,8 @@ impl<'a> Remedy<'a> {
         if let Some(own) = self.placement.constraint(&soft.topology_key, Strength::Soft).cloned() {
             Edit::remove(&own, &self.placement).into_iter().for_each(|removal| self.edit(removal));
             let [theirs, ours] = [&own, soft].map(|one| self.as_term(one));
-            let counted = |term: &PodTerm| term.label_selector.clone().map(Selector::across_revisions);
+            let counted =
+                |term: &PodTerm| Some(term.label_selector.clone()?.across_revisions(&self.case.workload.labels));
             if theirs.label_selector.is_some() && counted(&theirs) != counted(&ours) {
                 self.prefer_apart(theirs, FULL_WEIGHT);
             }
@@ -158,7 +160,7 @@ impl<'a> Remedy<'a> {
             hard.filter(|found| dead.is_some() && found.max_skew <= soft.max_skew && self.case.is_for_a_template);
         if covers(existing) && !self.soft_constraints_are_disabled() {
             self.fix.summary = format!("left to the soft spread over {key}");
-        } else if covers(tight.and_then(|found| found.selector(labels)).map(Selector::across_revisions)) {
+        } else if covers(tight.and_then(|found| Some(found.selector(labels)?.across_revisions(labels)))) {
             self.fix.summary = format!("left to the hard spread over {key}");
         } else {
             self.prefer_apart(term, FULL_WEIGHT);

@@ -65,7 +65,7 @@ pub fn of(running: Running, pod: &Workload, usable: &Nodes, settings: &Settings)
     }
     let majority = match pod.owner_kind() {
         _ if pods.len() < 3 => None,
-        Some(Kind::ReplicaSet) if pods.iter().all(|other| other.claims == pods[0].claims) => {
+        Some(kind) if kind.is_replica_set() && pods.iter().all(|other| other.claims == pods[0].claims) => {
             // A service that never asked to be spread is not at fault for being uneven.
             (!parting_keys.is_empty()).then_some(Loss::Most)
         }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::namespaces::NamespaceEntry;
-use super::{RULES, Rule};
+use super::{RULES, Rule, syntax};
 use crate::workload::{Kind, Owner, is_dns_name, is_label_key};
 
 static RULE_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| RULES.iter().map(|rule| rule.name).collect());
@@ -118,18 +118,18 @@ pub struct Rebalance {
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(inline)]
+#[schemars(schema_with = "syntax::scheduler_name")]
 pub struct SchedulerName(String);
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(inline)]
+#[schemars(schema_with = "syntax::label_key")]
 pub struct LabelKey(String);
 
 /// Kind.group, such as Database.db.example.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(inline)]
+#[schemars(schema_with = "syntax::owner_kind")]
 pub struct OwnerKind {
     kind: String,
     group: String,
@@ -137,7 +137,7 @@ pub struct OwnerKind {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-#[schemars(inline)]
+#[schemars(schema_with = "syntax::patience")]
 pub struct Patience(pub Option<Duration>);
 
 impl Default for Owners {
@@ -176,7 +176,7 @@ impl Settings {
 
     /// Whether this owner is known to replace a pod that is removed.
     pub fn recreates(&self, owner: &Owner) -> bool {
-        matches!(Kind::of(owner), Some(Kind::ReplicaSet | Kind::StatefulSet))
+        owner.is(Kind::counts_replicas)
             || RECREATING_OPERATORS.contains(&(owner.kind.as_str(), owner.group()))
             || self.owners.recreating.iter().any(|listed| listed.names(owner))
     }

@@ -137,7 +137,7 @@ impl Events {
 async fn write(notice: Notice, cluster: &Cluster, lookups: &Lookups) -> Result<(), ApiError> {
     let Notice { about, reason, message, identity, .. } = notice;
     let (namespace, mut subject) = (&about.namespace, about.object.clone());
-    if Kind::of(&subject) == Some(Kind::ReplicaSet) {
+    if subject.is(Kind::is_replica_set) {
         let controller = lookups.controller(namespace, &subject, Instant::now() + Duration::from_secs(5)).await;
         subject = controller.map_or(subject, |controller| controller.workload.clone());
     }

@@ -23,6 +23,7 @@ pub struct Metrics {
     pub cache_stale: Gauge,
     pub certificate_expiry: Gauge,
     pub certificate_errors: Counter,
+    pub certificate_trusted: Gauge,
     pub policy_valid: Gauge,
     pub lookups: Results,
     pub events: Results,
@@ -103,6 +104,12 @@ impl Metrics {
                 "certificate_errors",
                 "Failures to renew or reload the certificate",
                 Counter::default(),
+            ),
+            certificate_trusted: add(
+                to,
+                "certificate_trusted",
+                "0 while the API server cannot trust it",
+                Gauge::default(),
             ),
             policy_valid: add(
                 to,

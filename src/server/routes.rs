@@ -37,7 +37,15 @@ async fn mutate(state: Data<State>, request: HttpRequest, payload: Payload) -> H
     state.metrics.reviews.count(answer.result);
     state.metrics.review_seconds.observe(started.elapsed().as_secs_f64());
     match answer.body {
-        Ok(review) => HttpResponse::Ok().content_type(ContentType::json()).body(review),
+        Ok(review) => {
+            let mut response = HttpResponse::Ok();
+            // The API server goes on using a pooled connection after we have left the Service. Its next one goes to
+            // another replica.
+            if state.is_stopping.load(Ordering::Relaxed) {
+                response.force_close();
+            }
+            response.content_type(ContentType::json()).body(review)
+        }
         Err(reason) if body.cut_short.is_some() => text(StatusCode::PAYLOAD_TOO_LARGE, &reason),
         Err(reason) => text(StatusCode::BAD_REQUEST, &reason),
     }
@@ -46,8 +54,8 @@ async fn mutate(state: Data<State>, request: HttpRequest, payload: Payload) -> H
 async fn ready(state: Data<State>) -> HttpResponse {
     if state.is_stopping.load(Ordering::Relaxed) {
         text(StatusCode::SERVICE_UNAVAILABLE, "stopping")
-    } else if !state.certificate.is_set() {
-        text(StatusCode::SERVICE_UNAVAILABLE, "the API server does not trust our certificate yet")
+    } else if let Some(doubt) = state.certificate.doubt() {
+        text(StatusCode::SERVICE_UNAVAILABLE, &format!("the API server does not trust our certificate: {doubt}"))
     } else if state.view.is_listed() {
         text(StatusCode::OK, "ok")
     } else {
@@ -59,6 +67,7 @@ async fn metrics(state: Data<State>) -> HttpResponse {
     let (metrics, view) = (&state.metrics, &state.view);
     metrics.nodes.set(view.topology.load().len().try_into().unwrap_or(i64::MAX));
     metrics.cache_age.set(view.age().as_secs_f64());
+    metrics.certificate_trusted.set(state.certificate.doubt().is_none().into());
     metrics.cache_stale.set(view.is_stale().into());
     HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(metrics.render())
 }

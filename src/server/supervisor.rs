@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use futures_util::future::OptionFuture;
 use tracing::{error, info, warn};
 
-use super::certificates::{SelfIssued, read_files};
+use super::certificates::{Registration, SelfIssued, read_files};
 use super::reload::Files;
 use super::rescue::Rescue;
 use super::routes;
@@ -41,7 +41,12 @@ pub struct Options {
 }
 
 pub enum Tls {
-    Files { certificate: PathBuf, key: PathBuf },
+    /// Without a registration, the certificate is taken to be trusted.
+    Files {
+        certificate: PathBuf,
+        key: PathBuf,
+        registration: Option<Registration>,
+    },
     SelfIssued(SelfIssued),
 }
 
@@ -50,7 +55,7 @@ pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
     let policy_file = Files::new(options.policy.as_deref().as_slice());
     let policy = load_policy(options.policy.as_deref()).context("--policy")?;
     let from_files = match &options.tls {
-        Tls::Files { certificate, key } => Some((Files::new(&[certificate, key]), read_files(certificate, key)?)),
+        Tls::Files { certificate, key, .. } => Some((Files::new(&[certificate, key]), read_files(certificate, key)?)),
         Tls::SelfIssued(_) => None,
     };
     let state = Data::new(State::new(cluster, policy, options.max_cache_age)?);
@@ -129,8 +134,8 @@ fn reload_policy(options: &Options, state: &State) {
 async fn keep_certificate(tls: &Tls, files: Option<Files>, state: &State) {
     let State { cluster, metrics, certificate: served, .. } = state;
     match tls {
-        Tls::SelfIssued(issuer) => issuer.run(cluster, metrics, |identity| served.set(identity, metrics)).await,
-        Tls::Files { certificate, key } => {
+        Tls::SelfIssued(issuer) => issuer.run(cluster, metrics, served).await,
+        Tls::Files { certificate, key, registration } => {
             let reload = || match read_files(certificate, key) {
                 Ok(identity) => served.set(identity, metrics),
                 Err(error) => {
@@ -138,7 +143,13 @@ async fn keep_certificate(tls: &Tls, files: Option<Files>, state: &State) {
                     error!(error = format!("{error:#}"), "bad certificate; the last good one is still served");
                 }
             };
-            OptionFuture::from(files.map(|files| files.on_change(reload))).await;
+            let checking = async {
+                match registration {
+                    Some(registration) => registration.keep_checking(cluster, served).await,
+                    None => served.set_doubt(None),
+                }
+            };
+            tokio::join!(OptionFuture::from(files.map(|files| files.on_change(reload))), checking);
         }
     }
 }

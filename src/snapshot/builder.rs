@@ -103,6 +103,13 @@ impl Builder {
             .any(|pod| !pod.claims.is_empty() && namespace.is_none_or(|only| only == pod.namespace))
     }
 
+    /// Whether an object of this kind owns a pod or a controller that has been added.
+    pub fn has_heard_of(&self, kind: Kind) -> bool {
+        let of_pods = self.snapshot.shapes.iter().filter_map(|shape| shape.pod.owner.as_ref());
+        let of_controllers = self.controllers.values().map(|stored| &stored.controller.workload);
+        of_pods.chain(of_controllers).any(|owner| Kind::of(owner) == Some(kind))
+    }
+
     pub fn finish(mut self) -> Snapshot {
         let topology = Arc::new(self.nodes.index());
         self.finish_with(topology)
@@ -117,7 +124,7 @@ impl Builder {
         }
         for (name, pods) in owned {
             let rules = &self.snapshot.shape_of(pods[0]).pod;
-            if let (Some(owner), Some(Kind::ReplicaSet | Kind::StatefulSet)) = (&rules.owner, rules.owner_kind()) {
+            if let Some(owner) = rules.owner.as_ref().filter(|owner| owner.is(Kind::counts_replicas)) {
                 let controller = Arc::new(Controller::assumed(owner, pods.len(), Pod::selector_of(&pods)));
                 let assumed = Stored { controller, names_its_node: false, restarts_on_request: false, is_steady: true };
                 self.controllers.entry(name.clone()).or_insert(assumed);
@@ -154,6 +161,8 @@ impl Builder {
         let controller = Arc::new(Controller::read(kind, &object)?);
         let restarts_on_request = match kind {
             _ if object.spec.paused => false,
+            // `kubectl rollout restart` does not know them.
+            Kind::ReplicationController | Kind::DeploymentConfig => false,
             Kind::ReplicaSet => Kind::of(&controller.workload) == Some(Kind::Deployment),
             _ => object.spec.update_strategy.and_then(|strategy| strategy.r#type).is_none_or(|name| name != "OnDelete"),
         };
@@ -196,7 +205,7 @@ impl Builder {
 
     /// A ReplicaSet's count and strategy are its Deployment's.
     fn complete_replica_sets(&mut self) {
-        let replica_sets = self.controllers.iter().filter(|(name, _)| name.kind == Kind::ReplicaSet.name());
+        let replica_sets = self.controllers.iter().filter(|(name, own)| name.kind != own.controller.workload.kind);
         let completed = replica_sets.filter_map(|(name, own)| {
             let parent = self.controllers.get(&identity_of(&name.namespace, &own.controller.workload))?;
             let controller = Arc::new(Controller::clone(&own.controller).under(&parent.controller));

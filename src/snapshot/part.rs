@@ -33,6 +33,9 @@ impl Part {
 
     pub const CONTROLLERS: [Self; 4] = [Self::ALL[2], Self::ALL[3], Self::ALL[4], Self::ALL[5]];
 
+    /// Read only where pods lead to them, so that other clusters need neither the kinds nor a permission.
+    pub const RARE_CONTROLLERS: [Kind; 2] = [Kind::ReplicationController, Kind::DeploymentConfig];
+
     /// Its `apiVersion` and `kind`.
     pub fn type_names(self) -> (&'static str, &'static str) {
         match self {
@@ -54,7 +57,10 @@ impl Part {
             (Some("autoscaling"), "HorizontalPodAutoscaler") | (Some("keda.sh"), "ScaledObject") => {
                 Some(Self::Autoscaler)
             }
-            _ => Self::ALL.into_iter().find(|part| part.type_names() == (api_version, kind)),
+            _ => Self::ALL
+                .into_iter()
+                .chain(Self::RARE_CONTROLLERS.map(Self::Controller))
+                .find(|part| part.type_names() == (api_version, kind)),
         }
     }
 

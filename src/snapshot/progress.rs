@@ -10,7 +10,7 @@ use crate::workload::{Kind, parse};
 pub(super) fn is_steady(kind: Kind, json: &str) -> bool {
     let Ok(Object { metadata, spec, status }) = parse(json) else { return true };
     let wanted = spec.replicas.unwrap_or(1);
-    let updated = if kind == Kind::ReplicaSet { wanted } else { status.updated_replicas };
+    let updated = if kind.is_replica_set() { wanted } else { status.updated_replicas };
     let counts = [status.replicas, status.available_replicas, updated];
     status.observed_generation.is_none_or(|seen| seen >= metadata.generation && counts == [wanted; 3])
 }

@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::field;
 use super::kind::Kind;
+use super::labels::Labels;
 use super::object::{Metadata, Object, Owner};
 use super::read::Invalid;
 use super::selector::Selector;
 
 /// Argo keeps the Rollout's count on its ReplicaSets, so reading it needs no permission on Rollouts.
-const DESIRED_REPLICAS: [&str; 2] =
-    ["deployment.kubernetes.io/desired-replicas", "rollout.argoproj.io/desired-replicas"];
+const DESIRED_REPLICAS: [&str; 3] = [
+    "deployment.kubernetes.io/desired-replicas",
+    "rollout.argoproj.io/desired-replicas",
+    "kubectl.kubernetes.io/desired-replicas",
+];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Controller {
@@ -35,15 +39,18 @@ impl Controller {
     pub fn read(kind: Kind, object: &Object) -> Result<Self, Invalid> {
         let unnamed = Metadata::default();
         let metadata = object.metadata.as_ref().unwrap_or(&unnamed);
-        let parent = metadata.controller().filter(|parent| {
-            kind == Kind::ReplicaSet && matches!(Kind::of(parent), Some(Kind::Deployment | Kind::Rollout))
-        });
+        let is_parent = |parent: Kind| parent.has_revisions() && parent.pod_owner() == kind;
+        let parent = metadata.controller().filter(|owner| Kind::of(owner).is_some_and(is_parent));
         let desired = parent.and_then(|_| DESIRED_REPLICAS.iter().find_map(|key| metadata.annotations.get(*key)));
         let own = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
         let replicas = desired.and_then(|count| count.parse().ok()).unwrap_or(own) as usize;
-        let selector = field("selector", object.spec.selector)?;
-        let is_rolled = matches!(kind, Kind::Deployment | Kind::Rollout);
-        let strategy = is_rolled.then(|| field("strategy", object.spec.strategy)).transpose()?;
+        let selector = if kind.selects_by_map() {
+            let match_labels: Labels = field("selector", object.spec.selector)?;
+            (!match_labels.is_empty()).then(|| Selector { match_labels, ..Selector::default() })
+        } else {
+            field("selector", object.spec.selector)?
+        };
+        let strategy = kind.has_revisions().then(|| field("strategy", object.spec.strategy)).transpose()?;
         let is_ordered = kind == Kind::StatefulSet && object.spec.pod_management_policy.as_deref() != Some("Parallel");
         let workload = parent.cloned().unwrap_or_else(|| kind.reference(&metadata.name, &metadata.uid));
         Ok(Self { workload, replicas, selector, may_grow: false, is_ordered, strategy })
@@ -62,8 +69,9 @@ impl Controller {
     }
 
     pub fn let_one_stop_first(&mut self) {
-        let pace = self.strategy.get_or_insert_default().rolling_update.get_or_insert_default();
-        pace.max_unavailable = Some(Amount::Pods(1));
+        let Strategy { rolling_update, rolling_params, .. } = self.strategy.get_or_insert_default();
+        rolling_params.as_mut().unwrap_or(rolling_update.get_or_insert_default()).max_unavailable =
+            Some(Amount::Pods(1));
     }
 
     /// How many new pods a rollout has to start before it may stop an old one.
@@ -78,6 +86,8 @@ struct Strategy {
     r#type: Option<String>,
     #[serde(alias = "canary")]
     rolling_update: Option<Pace>,
+    /// A DeploymentConfig's.
+    rolling_params: Option<Pace>,
     blue_green: Option<Present>,
 }
 
@@ -132,13 +142,18 @@ impl Strategy {
     fn surge(&self, replicas: usize) -> usize {
         let hundredths =
             |amount: Option<Amount>| amount.and_then(|one| one.hundredths_of(replicas)).unwrap_or(replicas * 25);
-        let pace = self.rolling_update.clone().unwrap_or_default();
+        let mut pace = self.rolling_params.as_ref().or(self.rolling_update.as_ref()).cloned().unwrap_or_default();
+        // OpenShift leaves it at 0 beside a surge of the author's.
+        if self.rolling_params.is_some() && pace.max_surge.is_some() {
+            pace.max_unavailable.get_or_insert(Amount::Pods(0));
+        }
         // Argo then keeps the stable set at full scale until the new one is.
         if self.blue_green.is_some() || (pace.traffic_routing.is_some() && pace.dynamic_stable_scale != Some(true)) {
             return replicas;
         }
         // maxUnavailable rounds down and maxSurge up. With both at 0, the controller lets one pod go.
         let rolls_by_surging = hundredths(pace.max_unavailable) < 100 && hundredths(pace.max_surge) > 0;
-        usize::from(pace.traffic_routing.is_some() || (self.r#type.as_deref() != Some("Recreate") && rolls_by_surging))
+        let rolls = !matches!(self.r#type.as_deref(), Some("Recreate" | "Custom"));
+        usize::from(pace.traffic_routing.is_some() || (rolls && rolls_by_surging))
     }
 }

@@ -1,5 +1,6 @@
 //! The kinds of object that make pods, and the labels that their controllers add.
 
+use super::labels::Labels;
 use super::object::Owner;
 
 /// Stands for a label value that a controller chooses when it creates the pod.
@@ -7,10 +8,26 @@ pub const PLACEHOLDER: &str = "known-at-admission";
 /// The same, in a workload whose own selectors hold the first.
 pub const OTHER_PLACEHOLDER: &str = "chosen-at-admission";
 /// The labels that tell a Deployment's or a Rollout's revisions apart.
-pub const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
+const REVISION_LABELS: [&str; 2] = ["pod-template-hash", "rollouts-pod-template-hash"];
+/// A DeploymentConfig gives its pods its own name, and their ReplicationController's.
+pub(super) const CONFIG_LABEL: &str = "deploymentconfig";
+const CONFIG_REVISION_LABELS: [&str; 1] = ["deployment"];
 /// Labels whose value differs between the pods of one workload.
 pub const PER_POD_LABELS: [&str; 3] =
     ["statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index"];
+
+/// The keys that tell the revisions of this pod's workload apart.
+pub fn revision_labels(labels: &Labels) -> &'static [&'static str] {
+    // People use `deployment` for other things too.
+    let is_a_revision = |(config, revision): (&str, &str)| {
+        let number = revision.strip_prefix(config).and_then(|rest| rest.strip_prefix('-'));
+        [PLACEHOLDER, OTHER_PLACEHOLDER].contains(&revision) || number.is_some_and(|one| one.parse::<u64>().is_ok())
+    };
+    let is_of_a_config =
+        labels.value(CONFIG_LABEL).zip(labels.value(CONFIG_REVISION_LABELS[0])).is_some_and(is_a_revision)
+            && !REVISION_LABELS.iter().any(|key| labels.contains_key(*key));
+    if is_of_a_config { &CONFIG_REVISION_LABELS } else { &REVISION_LABELS }
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -22,13 +39,15 @@ pub enum Kind {
     Job,
     CronJob,
     Rollout,
+    ReplicationController,
+    DeploymentConfig,
     /// Any custom resource that has placement fields.
     Resource,
 }
 
 impl Kind {
     /// Those that have a name in Kubernetes.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Pod,
         Self::Deployment,
         Self::StatefulSet,
@@ -37,6 +56,8 @@ impl Kind {
         Self::Job,
         Self::CronJob,
         Self::Rollout,
+        Self::ReplicationController,
+        Self::DeploymentConfig,
     ];
 
     /// The group matters: other projects have a `StatefulSet` or a `Job` of their own.
@@ -46,6 +67,30 @@ impl Kind {
 
     pub fn of(owner: &Owner) -> Option<Self> {
         Self::find(owner.group(), &owner.kind)
+    }
+
+    /// Whether it keeps a number of interchangeable pods. Kubernetes runs both kinds with the same code.
+    pub fn is_replica_set(self) -> bool {
+        matches!(self, Self::ReplicaSet | Self::ReplicationController)
+    }
+
+    /// Whether it owns pods directly, selects them, and replaces one that is removed.
+    pub fn counts_replicas(self) -> bool {
+        self.is_replica_set() || self == Self::StatefulSet
+    }
+
+    /// Whether it has a replica set for each revision, and is read along with them. An Argo Rollout is not.
+    pub fn is_deployment(self) -> bool {
+        matches!(self, Self::Deployment | Self::DeploymentConfig)
+    }
+
+    pub(super) fn has_revisions(self) -> bool {
+        self.is_deployment() || self == Self::Rollout
+    }
+
+    /// Whether its selector is a plain map of labels, which defaults to its template's.
+    pub(super) fn selects_by_map(self) -> bool {
+        self.pod_owner() == Self::ReplicationController
     }
 
     pub fn name(self) -> &'static str {
@@ -58,13 +103,16 @@ impl Kind {
             Self::Job => "Job",
             Self::CronJob => "CronJob",
             Self::Rollout => "Rollout",
+            Self::ReplicationController => "ReplicationController",
+            Self::DeploymentConfig => "DeploymentConfig",
             Self::Resource => "Resource",
         }
     }
 
     pub fn api_version(self) -> &'static str {
         match self {
-            Self::Pod => "v1",
+            Self::Pod | Self::ReplicationController => "v1",
+            Self::DeploymentConfig => "apps.openshift.io/v1",
             Self::Deployment | Self::StatefulSet | Self::DaemonSet | Self::ReplicaSet => "apps/v1",
             Self::Job | Self::CronJob => "batch/v1",
             Self::Rollout => "argoproj.io/v1alpha1",
@@ -90,10 +138,16 @@ impl Kind {
         }
     }
 
+    /// Where its rollouts' `maxSurge` and `maxUnavailable` are.
+    pub fn pace_path(self) -> [&'static str; 3] {
+        ["spec", "strategy", if self == Self::DeploymentConfig { "rollingParams" } else { "rollingUpdate" }]
+    }
+
     /// The kind that owns this kind's pods directly.
     pub(super) fn pod_owner(self) -> Self {
         match self {
             Self::Deployment | Self::Rollout => Self::ReplicaSet,
+            Self::DeploymentConfig => Self::ReplicationController,
             Self::CronJob => Self::Job,
             other => other,
         }
@@ -103,13 +157,14 @@ impl Kind {
         match self {
             Self::Deployment => &REVISION_LABELS[..1],
             Self::Rollout => &REVISION_LABELS[1..],
+            Self::DeploymentConfig => &CONFIG_REVISION_LABELS,
             Self::StatefulSet => {
                 &["controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"]
             }
             Self::Job | Self::CronJob => {
                 &["job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"]
             }
-            Self::Pod | Self::DaemonSet | Self::ReplicaSet | Self::Resource => &[],
+            Self::Pod | Self::DaemonSet | Self::ReplicaSet | Self::ReplicationController | Self::Resource => &[],
         }
     }
 }

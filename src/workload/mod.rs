@@ -21,7 +21,7 @@ pub use self::controller::{Amount, Controller};
 pub use self::field::{
     AFFINITY, CONSTRAINTS, EDITED_FIELDS, Field, List, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED,
 };
-pub use self::kind::{Kind, OTHER_PLACEHOLDER, PER_POD_LABELS, PLACEHOLDER, REVISION_LABELS};
+pub use self::kind::{Kind, OTHER_PLACEHOLDER, PER_POD_LABELS, PLACEHOLDER, revision_labels};
 pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, NAME_LABEL, Namespace, NamespaceSelector};
 pub use self::object::{Metadata, Object, Owner, Toleration, Volume};
@@ -141,12 +141,22 @@ impl Workload {
         }
         // A selector that was copied from a preview must not seem to match.
         let is_pasted = workload.placement.selectors().any(Selector::holds_the_placeholder);
+        let mut controller = Controller::read(kind, object)?;
+        if kind.selects_by_map() && controller.selector.is_none() {
+            controller.selector = Some(Selector { match_labels: workload.labels.clone(), ..Selector::default() });
+        }
+        if kind == Kind::DeploymentConfig {
+            let selected = controller.selector.as_mut().map(|own| &mut own.match_labels);
+            for labels in selected.into_iter().chain([&mut workload.labels]) {
+                labels.insert(kind::CONFIG_LABEL.to_owned(), metadata.name.clone());
+                labels.remove(kind.added_labels()[0]);
+            }
+        }
         for key in kind.added_labels() {
             let value = if is_pasted { OTHER_PLACEHOLDER } else { PLACEHOLDER };
             workload.labels.insert((*key).to_owned(), value.to_owned());
         }
-        let mut controller = Controller::read(kind, object)?;
-        if matches!(kind, Kind::Deployment | Kind::Rollout) {
+        if kind.has_revisions() {
             controller.selector = controller.selector.map(|own| own.pinned_to(kind.added_labels(), &workload.labels));
         }
         let first = object.spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0);
@@ -165,6 +175,10 @@ impl Workload {
 
     pub fn owner_kind(&self) -> Option<Kind> {
         self.owner.as_ref().and_then(Kind::of)
+    }
+
+    pub fn is_owned_by(&self, test: fn(Kind) -> bool) -> bool {
+        self.owner_kind().is_some_and(test)
     }
 
     /// Whether an anti-affinity term keeps this pod from its like, in its namespace or beyond.

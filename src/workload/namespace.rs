@@ -35,6 +35,8 @@ pub enum Mode {
 pub struct NamespaceSelector {
     pub annotation: &'static str,
     pub labels: Labels,
+    /// OpenShift annotates every namespace, with its range of user ids if nothing else.
+    pub is_on_openshift: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,8 +51,13 @@ impl From<NamespaceObject> for Namespace {
             "preview" => Mode::Preview,
             other => Mode::Other(other.to_owned()),
         });
+        let is_on_openshift = metadata.annotations.keys().any(|key| key.starts_with("openshift.io/"));
         let node_selector = SELECTOR_ANNOTATIONS.into_iter().find_map(|annotation| {
-            Some(NamespaceSelector { annotation, labels: equalities(metadata.annotations.value(annotation)?)? })
+            Some(NamespaceSelector {
+                annotation,
+                labels: equalities(metadata.annotations.value(annotation)?)?,
+                is_on_openshift,
+            })
         });
         Self { misread: misread(&metadata), name: metadata.name, labels: metadata.labels, mode, node_selector }
     }

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::container::{Container, HostPort};
+use super::kind::Kind;
 use super::labels::Labels;
 use super::read::{list, or_default};
 use crate::limits;
@@ -62,6 +63,10 @@ pub struct Owner {
 }
 
 impl Owner {
+    pub fn is(&self, test: fn(Kind) -> bool) -> bool {
+        Kind::of(self).is_some_and(test)
+    }
+
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::kind::{PLACEHOLDER, REVISION_LABELS};
+use super::kind::{PLACEHOLDER, revision_labels};
 use super::labels::Labels;
 use super::read::list;
 use crate::text::shorten;
@@ -119,12 +119,13 @@ impl Selector {
         self.clauses().any(|clause| clause.values.iter().any(|value| value == PLACEHOLDER))
     }
 
-    /// The same pods, of every revision.
+    /// The same pods, of every revision of the workload whose pod has these labels.
     #[must_use]
-    pub fn across_revisions(mut self) -> Self {
-        if self.mentions(&REVISION_LABELS) {
-            self.match_labels.retain(|key, _| !REVISION_LABELS.contains(&key.as_str()));
-            self.match_expressions.retain(|requirement| !REVISION_LABELS.contains(&requirement.key.as_str()));
+    pub fn across_revisions(mut self, labels: &Labels) -> Self {
+        let keys = revision_labels(labels);
+        if self.mentions(keys) {
+            self.match_labels.retain(|key, _| !keys.contains(&key.as_str()));
+            self.match_expressions.retain(|requirement| !keys.contains(&requirement.key.as_str()));
         }
         self
     }

@@ -46,6 +46,23 @@ fn no_pod_is_refused_when_the_webhook_hangs_or_is_killed() {
 }
 
 #[test]
+fn a_stopping_replica_answers_and_then_closes_each_connection() {
+    let cluster = Cluster::api_only();
+    let webhook = guard(&cluster, &["--shutdown-delay", "5m"]);
+    let request = Connection::request("POST", "/mutate", &support::review(&operators_pod(), None));
+    let mut pooled = Connection::open(webhook.port, &cluster.certificate).unwrap();
+    let answer = pooled.exchange(&request);
+    assert_eq!(pooled.exchange(&request), answer);
+
+    webhook.process.signal("TERM");
+    eventually_equal("readiness", &Some("stopping\n".to_owned()), || webhook.client.probe("/readyz").err());
+    for mut connection in [pooled, Connection::open(webhook.port, &cluster.certificate).unwrap()] {
+        assert_eq!(connection.exchange(&request), answer);
+        assert!(connection.is_closed());
+    }
+}
+
+#[test]
 fn every_pod_is_patched_while_certificates_rotate_and_the_policy_reloads() {
     let (cluster, installation) = installed(&["--cert-lifetime", "12s", "--ca-lifetime", "36s"]);
     let first_authority = ca_bundle(&cluster);

@@ -13,7 +13,7 @@ use crate::support::{self, APPLIED, NAMESPACE, PREVIEW, with, workload};
 
 const CASES_A_CLUSTER: u32 = 50;
 
-fn replace_nodes(cluster: &Cluster, nodes: &[Value]) {
+pub fn replace_nodes(cluster: &Cluster, nodes: &[Value]) {
     cluster.delete("/api/v1/nodes");
     nodes.iter().for_each(|node| cluster.add_node(node, 64));
 }

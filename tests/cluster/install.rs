@@ -1,4 +1,4 @@
-//! The shipped manifests, with two processes that have only the shipped permissions.
+//! The shipped manifests, with two processes that have only the shipped permissions, behind the fence if there can be one.
 
 use std::path::PathBuf;
 
@@ -7,11 +7,12 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    CONFIGURATIONS, Cluster, Connection, Webhook, eventually, eventually_equal, free_port, path_of, shipped_manifests,
+    CONFIGURATIONS, Cluster, Connection, Webhook, eventually, eventually_equal, free_port, path_of, project_file,
+    read_yaml, shipped_manifests,
 };
 use crate::requests::{Requests, granted_by};
 use crate::support::{APPLIED, HOSTNAME, NAMESPACE, annotation, node_terms, operators_pod, with, workload};
-use crate::{binary, one_per_zone, wait_for_event};
+use crate::{binary, one_per_zone, openshift, wait_for_event};
 
 const SECRET: &str = "/api/v1/namespaces/spreadguard/secrets/spreadguard-tls";
 const OWN_PODS: &str = "app.kubernetes.io/name=spreadguard";
@@ -31,6 +32,9 @@ impl Installation {
         let mut configuration =
             manifests.extract_if(.., |one| one["kind"] == "MutatingWebhookConfiguration").next().unwrap();
         configuration["webhooks"][0]["clientConfig"] = json!({"url": format!("https://127.0.0.1:{}/mutate", ports[0])});
+        if cluster.has_admission_policies() {
+            manifests.extend(fence());
+        }
         for object in &manifests {
             let answer = cluster.call(
                 "POST",
@@ -86,6 +90,10 @@ impl Installation {
     }
 }
 
+pub fn fence() -> Vec<Value> {
+    read_yaml(&project_file("manifests/fence.yaml"))
+}
+
 pub fn ca_bundle(cluster: &Cluster) -> String {
     let configuration = cluster.get(&format!("{CONFIGURATIONS}/spreadguard"));
     String::from_utf8(
@@ -108,6 +116,18 @@ fn the_manifests_pass_restricted_and_run_on_one_node_or_apart() {
     std::thread::sleep(std::time::Duration::from_millis(400));
     cluster.patch(deployment, &json!({"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}));
     cluster.expect_per_node("spreadguard", OWN_PODS, &[1, 1]);
+}
+
+/// As when Argo CD or Flux takes over what kubectl or Helm has installed.
+#[test]
+fn another_manager_can_apply_the_manifests_server_side() {
+    let cluster = Cluster::api_only();
+    let mut manifests = [shipped_manifests(), read_yaml(&project_file("manifests/rebalance.yaml"))].concat();
+    manifests.extend(fence().into_iter().filter(|_| cluster.has_admission_policies()));
+    for object in &manifests {
+        cluster.create(object);
+        cluster.call("APPLY", &format!("{}?fieldManager=other", path_of(object)), object).json();
+    }
 }
 
 #[test]
@@ -155,6 +175,10 @@ fn fixes_workloads(cluster: &Cluster) {
         &own,
     ));
     wait_for_event(cluster, "PlacementFixed", "DaemonSet");
+
+    cluster.create(&openshift::revision(1, 0, &json!({})));
+    let of_a_config = with(operators_pod(), &json!({"metadata": {"ownerReferences": [openshift::owner(1)]}}));
+    assert!(annotation(&cluster.dry_run(&of_a_config).json(), APPLIED).is_object());
 
     let claim =
         json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "disk"});

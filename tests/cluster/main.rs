@@ -6,17 +6,22 @@ mod harness;
 mod support;
 
 mod audit;
+mod chart;
+mod conditions;
 mod drills;
 mod faults;
+mod fence;
 mod fit;
 mod generated;
 mod install;
+mod openshift;
 mod pipelines;
 mod protocol;
 mod reinvocation;
 mod requests;
 mod rescue;
 mod snapshot;
+mod trust;
 mod upkeep;
 
 use std::path::Path;

@@ -73,8 +73,13 @@ impl Client {
         Ok(Answer { status: response.status().as_u16(), text, warnings })
     }
 
+    /// The method APPLY is a server-side apply.
     pub fn open(&self, method: &str, path: &str, body: &[u8]) -> Result<ureq::http::Response<ureq::Body>, String> {
-        let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let (method, kind) = match method {
+            "APPLY" => ("PATCH", "application/apply-patch+yaml"),
+            "PATCH" => (method, "application/merge-patch+json"),
+            _ => (method, "application/json"),
+        };
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", kind);
         let request = request.header("authorization", format!("Bearer {}", self.token));
         let sent = if method == "GET" {

@@ -36,6 +36,11 @@ impl Connection {
             .into_bytes()
     }
 
+    /// Waits for the server to close it, or to send something.
+    pub fn is_closed(&mut self) -> bool {
+        self.0.fill_buf().is_ok_and(<[u8]>::is_empty)
+    }
+
     pub fn write(&mut self, bytes: &[u8]) {
         self.0.get_mut().write_all(bytes).unwrap();
     }

@@ -11,10 +11,12 @@ use super::{Client, path_of};
 /// How long a pod takes to become ready. With `None`, it does not.
 pub type StartUp = Mutex<Option<Duration>>;
 
-/// Runs until `start_up` is dropped.
+/// Runs until `start_up` is dropped. A node called `real` has a kubelet of its own.
 pub fn run(api: &Client, start_up: &Weak<StartUp>) {
     while start_up.strong_count() > 0 {
-        if let Ok(watch) = api.open("GET", "/api/v1/pods?watch=1&resourceVersion=0", b"") {
+        if let Ok(watch) =
+            api.open("GET", "/api/v1/pods?watch=1&resourceVersion=0&fieldSelector=spec.nodeName!=real", b"")
+        {
             let lines = BufReader::new(watch.into_body().into_reader()).lines().map_while(Result::ok);
             for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
                 if event["type"] == "ADDED" || event["type"] == "MODIFIED" {

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Cluster, path_of};
+use super::{Client, path_of};
 
 pub const HIGH_PRIORITY: &str = "high";
 
-impl Cluster {
+impl Client {
     /// The storage class of [`local_volume`], and [`HIGH_PRIORITY`].
     pub fn add_classes(&self, storage: &str) {
         let class = json!({"metadata": {"name": storage}, "provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});

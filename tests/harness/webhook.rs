@@ -87,7 +87,8 @@ impl Webhook {
             "/api/v1/namespaces",
             &json!({"metadata": {"name": "canary", "labels": {"spreadguard.io/mode": "enforce"}}}),
         );
-        let spec = json!({"nodeName": "none", "containers": [{"name": "main", "image": "none"}]});
+        let spec =
+            json!({"nodeSelector": {"kubernetes.io/os": "none"}, "containers": [{"name": "main", "image": "none"}]});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "canary", "namespace": "canary"}, "spec": spec});
         let before = self.metric("review_duration_seconds_count");
         eventually("the API server to call the webhook", || {

@@ -71,6 +71,8 @@ fn each_remedy_has_a_form_for_a_template() {
             job(node_terms(&format!("{HOSTNAME} NotIn n0 | example.com/gpu DoesNotExist"))),
         ),
         ("a Job's remedy is soft", "", job(apart(&[term(ZONE)]))),
+        ("a DeploymentConfig's revision", "", workload("DeploymentConfig", 3, &apart(&[term(ZONE)]))),
+        ("a DeploymentConfig's deadlock", "", workload("DeploymentConfig", 3, &apart(&[term(HOSTNAME)]))),
         ("a controller's pod", "", pod("apps/v1 ReplicaSet", &spread(&[hard(ZONE)]))),
         ("a kustomize patch", "", with(deployment(3, spread(&[hard(ZONE)])), &json!({"spec": {"selector": null}}))),
     ];

@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use spreadguard::internals::{policy_schema, rules};
+use serde_json::{Value, json};
+use spreadguard::internals::{policy_schema, rules, time_pattern};
 
 use crate::{project_file, project_text};
 
@@ -13,20 +14,32 @@ fn must_be(path: &str, wanted: &str) {
     assert!(project_text(path) == wanted, "{path} is out of date; run this test with SPREADGUARD_REWRITE=1");
 }
 
-#[test]
-fn the_policy_schema_is_current() {
+fn sorted_policy_schema() -> Value {
     let mut schema = policy_schema();
     schema.sort_all_objects();
-    must_be("policies/policy.schema.json", &(serde_json::to_string_pretty(&schema).unwrap() + "\n"));
+    schema
+}
+
+fn must_be_json(path: &str, wanted: &Value) {
+    must_be(path, &(serde_json::to_string_pretty(wanted).unwrap() + "\n"));
 }
 
 #[test]
-fn the_charts_schema_names_every_rule() {
-    let (path, start) = ("manifests/chart/values.schema.json", "\"propertyNames\": {\n            \"enum\": [\n");
-    let text = project_text(path);
-    let (before, rest) = text.split_once(start).unwrap();
-    let names: Vec<String> = rules().map(|(name, _)| format!("              \"{name}\"")).collect();
-    must_be(path, &format!("{before}{start}{}\n            ]{}", names.join(",\n"), rest.split_once(']').unwrap().1));
+fn the_policy_schema_is_current() {
+    must_be_json("policies/policy.schema.json", &sorted_policy_schema());
+}
+
+#[test]
+fn the_charts_schema_holds_the_policys() {
+    let path = "manifests/chart/values.schema.json";
+    let (mut chart, mut policy): (Value, _) =
+        (serde_json::from_str(&project_text(path)).unwrap(), sorted_policy_schema());
+    let [definitions, _] = ["definitions", "$schema"].map(|field| policy.as_object_mut().unwrap().shift_remove(field));
+    (chart["properties"]["policy"], chart["definitions"]) = (policy, definitions.unwrap());
+    // Helm reads an unquoted `off` as false.
+    chart["definitions"]["Action"] = json!({"anyOf": [chart["definitions"]["Action"], {"const": false}]});
+    chart["properties"]["maxCacheAge"]["pattern"] = format!("^{}$", time_pattern(3)).into();
+    must_be_json(path, &chart);
 }
 
 #[test]

@@ -85,7 +85,7 @@ fn setting(nodes: Vec<Value>, policy: &str, replicas: usize, mode: &str) -> Sand
     let mut sandbox = Sandbox::new(nodes);
     sandbox.set_policy(policy);
     sandbox.set_controller(&workload("StatefulSet", replicas, &json!({})));
-    let annotations = json!({"openshift.io/node-selector": "kubernetes.io/os=linux"});
+    let annotations = json!({"scheduler.alpha.kubernetes.io/node-selector": "kubernetes.io/os=linux"});
     sandbox.set_namespace(&json!({"metadata": {"labels": {"spreadguard.io/mode": mode}, "annotations": annotations}}));
     sandbox
 }

@@ -78,6 +78,16 @@ fn table(cases: Vec<Case>) -> String {
         if object["kind"] == "Deployment" || object["kind"] == "StatefulSet" {
             sandbox.set_controller(&object);
             subject = pod_of(&object);
+        } else if object["kind"] == "DeploymentConfig" || object["kind"] == "ReplicationController" {
+            let template = &object["spec"]["template"];
+            let controller =
+                json!({"kind": "ReplicationController", "spec": {"selector": template["metadata"]["labels"]}});
+            sandbox.set_controller(&with(object.clone(), &controller));
+            subject = with(support::pod("v1 ReplicationController", &json!({})), template);
+            if object["kind"] == "DeploymentConfig" {
+                subject =
+                    with(subject, &json!({"metadata": {"labels": labels("deploymentconfig=api deployment=api-7")}}));
+            }
         }
         let admitted = admit(&sandbox, &subject);
         assert_eq!(admitted.patch.is_empty(), preview["patch"] == json!([]), "{name}");
@@ -380,9 +390,35 @@ fn namespace_selector() {
     let (upstream, fix) = ("scheduler.alpha.kubernetes.io/node-selector", "rules: {namespace-selector: fix}");
     insta::assert_snapshot!(table(vec![
         daemons("warns by default", upstream, "pool=a"),
-        daemons("fixes on request", "openshift.io/node-selector", " pool = a ").policy(fix),
+        daemons("fixes on request", upstream, " pool = a ").policy(fix),
+        daemons("OpenShift needs no fix", "openshift.io/node-selector", "pool=a").policy(fix),
+        daemons("nor for the other annotation", upstream, "pool=a").policy(fix).given(|sandbox| {
+            let annotations = json!({upstream: "pool=a", "openshift.io/sa.scc.uid-range": "1000/10"});
+            sandbox.set_namespace(&json!({"metadata": {"annotations": annotations}}));
+        }),
+        daemons("OpenShift allows no node", "openshift.io/node-selector", "pool=c"),
         daemons("an empty selector", upstream, "").policy(fix),
         daemons("no node is allowed", upstream, "pool=c").policy(fix),
+    ]));
+}
+
+#[test]
+fn deployment_configs() {
+    let config = |name, rule: &Value| case(name, ZONELESS, rule).of("DeploymentConfig", 3);
+    let (dead, tight) = (apart(&[term(ZONE)]), apart(&[term(HOSTNAME)]));
+    let rolled = |strategy: Value| json!({"spec": {"strategy": strategy}});
+    let labelled =
+        json!({"spec": {"template": {"metadata": {"labels": labels("deploymentconfig=api deployment=blue")}}}});
+    insta::assert_snapshot!(table(vec![
+        config("the remedy counts one revision", &dead),
+        config("no rule, and no selector", &json!({})).with(&json!({"spec": {"selector": null}})),
+        config("the version from before it had a group", &json!({})).with(&json!({"apiVersion": "v1"})),
+        config("the default strategy deadlocks", &tight),
+        config("one may stop first", &tight).with(&rolled(json!({"rollingParams": {"maxUnavailable": 1}}))),
+        config("a custom strategy", &tight).with(&rolled(json!({"type": "Custom"}))),
+        case("a controller on its own has no revisions", ZONELESS, &dead)
+            .of("ReplicationController", 3)
+            .with(&labelled),
     ]));
 }
 

@@ -64,7 +64,13 @@ impl Workload {
                 .map(|member| self.operators_pod(&template, member))
                 .collect();
         }
-        let mut spec = json!({"selector": {"matchLabels": template["metadata"]["labels"]}, "template": template});
+        let labels = &template["metadata"]["labels"];
+        let (version, selector) = if self.kind == "ReplicationController" {
+            ("v1", labels.clone())
+        } else {
+            ("apps/v1", json!({"matchLabels": labels}))
+        };
+        let mut spec = json!({"selector": selector, "template": template});
         if self.kind != "DaemonSet" {
             spec["replicas"] = self.entry["replicas"].clone();
         }
@@ -81,7 +87,7 @@ impl Workload {
             spec["volumeClaimTemplates"] = json!([local_claim(STORAGE)]);
         }
         vec![
-            json!({"apiVersion": "apps/v1", "kind": self.kind, "metadata": {"name": self.name, "namespace": NAMESPACE}, "spec": spec}),
+            json!({"apiVersion": version, "kind": self.kind, "metadata": {"name": self.name, "namespace": NAMESPACE}, "spec": spec}),
         ]
     }
 

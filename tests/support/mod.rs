@@ -109,12 +109,17 @@ fn pod_spec(spec: &Value) -> Value {
     with(json!({"containers": [{"name": "main", "image": "none"}]}), spec)
 }
 
-/// A Deployment, StatefulSet or DaemonSet called `api`.
+/// A Deployment or the like, called `api`.
 pub fn workload(kind: &str, replicas: usize, spec: &Value) -> Value {
     let template = json!({"metadata": {"labels": {"app": "api"}}, "spec": pod_spec(spec)});
-    let spec = json!({"selector": {"matchLabels": {"app": "api"}}, "template": template});
+    let (version, selector) = match kind {
+        "ReplicationController" => ("v1", json!({"app": "api"})),
+        "DeploymentConfig" => ("apps.openshift.io/v1", json!({"app": "api"})),
+        _ => ("apps/v1", json!({"matchLabels": {"app": "api"}})),
+    };
+    let spec = json!({"selector": selector, "template": template});
     let by_kind = json!({"replicas": (kind != "DaemonSet").then_some(replicas), "serviceName": (kind == "StatefulSet").then_some("api")});
-    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "api", "namespace": NAMESPACE}, "spec": with(spec, &by_kind)})
+    json!({"apiVersion": version, "kind": kind, "metadata": {"name": "api", "namespace": NAMESPACE}, "spec": with(spec, &by_kind)})
 }
 
 /// `owner` is "group/version Kind", or empty.

@@ -27,3 +27,42 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   name: {{ include "spreadguard.name" . }}
 {{- end -}}
+
+{{- /* The serving certificate in the Secret that spreadguard made, if the release is leaving that Secret. */ -}}
+{{- define "spreadguard.outgoingCertificate" -}}
+{{- $name := printf "%s-tls" (include "spreadguard.name" .) -}}
+{{- if and .Values.tls.existingSecret (ne .Values.tls.existingSecret $name) -}}
+{{- $secret := lookup "v1" "Secret" .Release.Namespace $name -}}
+{{- range dig "metadata" "ownerReferences" list $secret -}}
+{{- if eq .kind "MutatingWebhookConfiguration" }}{{ dig "data" "tls.crt" "" $secret | b64dec }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- /* A binding, and the start of its policy, which applies to our ServiceAccount alone. Takes the root and a suffix. */ -}}
+{{- define "spreadguard.fence" -}}
+{{- $root := first . -}}
+{{- $name := printf "%s-%s" (include "spreadguard.name" $root) (last .) }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.labels" $root | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.labels" $root | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: only-spreadguard
+      expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ include "spreadguard.name" $root }}'
+{{- end -}}

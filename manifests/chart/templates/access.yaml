@@ -10,8 +10,9 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, replicationcontrollers], verbs: [get]}
   - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- $rescues := ne (dig "rescue" "after" "" .Values.policy) "never" }}
@@ -22,13 +23,11 @@ rules:
   # Rescue. Admission also lists, to learn whether a selector means another workload.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
   {{- end }}
-  {{- if not .Values.tls.existingSecret }}
   # Its own caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [{{ include "spreadguard.name" . }}]
-    verbs: [get, patch]
-  {{- end }}
+    verbs: [get{{ if not .Values.tls.existingSecret }}, patch{{ end }}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

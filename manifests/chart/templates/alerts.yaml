@@ -18,7 +18,11 @@ spec:
           annotations:
             summary: No spreadguard replica is up. New pods are admitted as written.
         - alert: SpreadguardBypassed
-          expr: sum(increase(apiserver_admission_webhook_fail_open_count{name="mutate.spreadguard.io"}[15m])) > 0
+          {{- $failures := "apiserver_admission_webhook_fail_open_count{name=\"mutate.spreadguard.io\"}" }}
+          # The series begins with the first failure, which is therefore no increase.
+          expr: >-
+            sum(increase({{ $failures }}[15m])) > 0
+            or sum({{ $failures }} unless last_over_time({{ $failures }}[1h] offset 15m)) > 0
           labels: {severity: warning}
           annotations:
             summary: The API server could not call spreadguard, and admitted pods as written. Run spreadguard audit.
@@ -39,6 +43,12 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A replica has no serving certificate, or one that expires within six hours.
+        - alert: SpreadguardUntrusted
+          expr: min(spreadguard_certificate_trusted{ {{- $own -}} }) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The API server cannot trust a replica's certificate, so that replica is not ready. Its log says why.
         - alert: SpreadguardPolicyInvalid
           expr: min(spreadguard_policy_valid{ {{- $own -}} }) == 0
           for: 5m
@@ -50,7 +60,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A pod that a hard remedy keeps Pending could not be removed.
-        {{- if .Values.rebalance.enabled }}
+        {{- if (.Values.rebalance).enabled }}
         - alert: SpreadguardReplicasStacked
           expr: max(max_over_time(spreadguard_stacked_workloads{ {{- $own -}} }[5m])) > 0
           for: 1h

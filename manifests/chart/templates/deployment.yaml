@@ -13,10 +13,12 @@ spec:
     metadata:
       labels:
         {{- include "spreadguard.labels" . | nindent 8 }}
-      {{- with .Values.podAnnotations }}
       annotations:
+        # A running pod would see a new policy up to a minute after the permissions that go with it.
+        checksum/policy: {{ toYaml .Values.policy | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- end }}
     spec:
       serviceAccountName: {{ include "spreadguard.name" . }}
       priorityClassName: {{ .Values.priorityClassName | default (include "spreadguard.name" .) | quote }}
@@ -61,8 +63,8 @@ spec:
             - --tls-key=/etc/spreadguard/tls/tls.key
             {{- else }}
             - --tls-secret={{ include "spreadguard.name" . }}-tls
-            - --webhook-config={{ include "spreadguard.name" . }}
             {{- end }}
+            - --webhook-config={{ include "spreadguard.name" . }}
           ports:
             - {name: https, containerPort: 8443}
             - {name: metrics, containerPort: 8080}

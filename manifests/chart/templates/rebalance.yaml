@@ -1,4 +1,4 @@
-{{- if .Values.rebalance.enabled }}
+{{- if (.Values.rebalance).enabled }}
 {{- $name := include "spreadguard.name" . }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -1,11 +1,19 @@
+{{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "spreadguard.name" .) }}
+{{- $setsBundle := and .Values.tls.existingSecret .Values.tls.caBundle }}
+{{- $writers := list }}
+{{- range dig "metadata" "managedFields" list $live }}
+{{- $writers = append $writers (printf "%s %s" .manager .operation) }}
+{{- end }}
+{{- if and $setsBundle (has "spreadguard Update" $writers) (has "helm Apply" $writers) }}
+{{- fail "the running spreadguard owns the caBundle, so Helm could not replace it. Upgrade the chart and the image without tls.existingSecret first, and then set it" }}
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "spreadguard.clusterMetadata" . | nindent 2 }}
-  {{- with .Values.webhook.annotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- /* Without the first, AKS edits the namespaceSelector, and the next upgrade conflicts. */}}
+    {{- toYaml (merge (deepCopy (.Values.webhook.annotations | default dict)) (dict "admissions.enforcer/disabled" "true")) | nindent 4 }}
 webhooks:
   - name: mutate.spreadguard.io
     admissionReviewVersions: [v1]
@@ -18,8 +26,10 @@ webhooks:
         name: {{ include "spreadguard.name" . }}
         namespace: {{ .Release.Namespace | quote }}
         path: /mutate
-      {{- if and .Values.tls.existingSecret .Values.tls.caBundle }}
-      caBundle: {{ b64enc .Values.tls.caBundle }}
+      {{- if $setsBundle }}
+      {{- /* The old pods stay trusted until they stop. Their own certificate lasts a day, and can sign nothing. */}}
+      {{- $outgoing := include "spreadguard.outgoingCertificate" . }}
+      caBundle: {{ list .Values.tls.caBundle $outgoing | compact | join "\n" | b64enc }}
       {{- end }}
     namespaceSelector:
       matchExpressions:
@@ -27,6 +37,30 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludedNamespaces | uniq | toJson }}
+        {{- /* What AKS has added already is no conflict if it is repeated. */}}
+        {{- range dig "webhooks" list $live }}
+        {{- range dig "namespaceSelector" "matchExpressions" list . }}
+        {{- if not (has .key (list "spreadguard.io/mode" "kubernetes.io/metadata.name")) }}
+        - {{ toJson . }}
+        {{- end }}
+        {{- end }}
+        {{- end }}
+    # Server-side apply compares the list as a whole, so its default scope is written out.
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, statefulsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, statefulsets], operations: [CREATE, UPDATE], scope: "*"}
+      - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
+    {{- if not .Values.webhook.everyPod }}
+    matchConditions:
+      - name: the-scheduler-chooses-its-node
+        expression: >-
+          request.kind.kind != 'Pod' || (
+            object.spec.?nodeName.orValue('') == '' &&
+            !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind == 'DaemonSet'))
+      - name: it-has-a-rule-a-record-or-replicas
+        expression: >-
+          request.kind.kind != 'Pod' ||
+          has(object.spec.affinity) || has(object.spec.topologySpreadConstraints) || has(object.spec.nodeSelector) ||
+          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('spreadguard.io/')) ||
+          object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.apiVersion != 'batch/v1')
+    {{- end }}

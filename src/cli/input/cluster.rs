@@ -29,6 +29,7 @@ pub async fn read(cluster: &Cluster, workloads: &[(Workload, Origin)]) -> Result
         {
             survey.attempt(parts, Some(namespace), &format!("the {what} that are in {namespace} already")).await;
         }
+        survey.follow_owners(Some(namespace)).await;
     }
     let (snapshot, gaps) = survey.finish();
     // One missing node can change every diagnosis.

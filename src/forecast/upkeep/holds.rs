@@ -131,7 +131,7 @@ impl Upkeep<'_, '_> {
             (Some(owner), Some(rollout)) => owner.name.rsplit_once('-').is_some_and(|(stem, _)| stem == rollout.name),
             _ => false,
         };
-        let alike = self.scene.select(&main.pod.namespace, &self.own_selector().across_revisions());
+        let alike = self.scene.select(&main.pod.namespace, &self.own_selector().across_revisions(&main.pod.labels));
         self.group.is_changing
             || controller.is_some_and(|own| own.replicas != self.group.members.len())
             || self.group.shapes.iter().any(|shape| snapshot.shapes[*shape].pod.owner != main.pod.owner)

@@ -8,12 +8,14 @@ use crate::snapshot::{Group, Identity, Pod, Snapshot};
 use crate::text::nearest;
 use crate::workload::{Kind, Workload};
 
-const SHORT_NAMES: [(&str, Kind); 5] = [
+const SHORT_NAMES: [(&str, Kind); 7] = [
     ("po", Kind::Pod),
     ("deploy", Kind::Deployment),
     ("sts", Kind::StatefulSet),
     ("ds", Kind::DaemonSet),
     ("rs", Kind::ReplicaSet),
+    ("rc", Kind::ReplicationController),
+    ("dc", Kind::DeploymentConfig),
 ];
 
 /// `KIND/NAME`, as kubectl takes it.

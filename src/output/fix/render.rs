@@ -2,7 +2,6 @@
 
 use super::{File, Mended};
 use crate::output::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, footer, placement_diff};
-use crate::patch::MAX_UNAVAILABLE;
 use crate::text::count;
 
 #[derive(Default)]
@@ -75,9 +74,9 @@ fn by_hand(page: &mut Page, one: &Mended) {
     page.line(0, STRONG, one.entry.title());
     fixes(page, one, 1);
     placement_diff(page, repair.kind.pod_spec_path(), &repair.before, &repair.after);
-    if let (true, [parent @ .., name]) = (repair.lets_one_stop_first, MAX_UNAVAILABLE) {
-        page.line(1, PLAIN, format!("{}:", parent.join(".")));
-        page.line(2, GOOD, format!("+ {name}: 1"));
+    if repair.lets_one_stop_first {
+        page.line(1, PLAIN, format!("{}:", repair.kind.pace_path().join(".")));
+        page.line(2, GOOD, "+ maxUnavailable: 1");
     }
 }
 

@@ -77,7 +77,7 @@ fn budgets(case: Case<'_>) -> Result<Vec<(&Budget, Option<usize>)>, Need> {
         return Ok(among.own.map(|_| among.bundle.budgets_over(workload)).unwrap_or_default());
     }
     // A list for each pod would cost too much, and nobody would see the warning.
-    if !matches!(workload.kind, Kind::Deployment | Kind::StatefulSet) {
+    if !workload.kind.is_deployment() && workload.kind != Kind::StatefulSet {
         return Ok(Vec::new());
     }
     let all = case.facts.budgets.get(Need::Budgets)?.into_iter().flatten();

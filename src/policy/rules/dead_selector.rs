@@ -6,7 +6,7 @@ use crate::policy::remedy::Remedy;
 use crate::policy::rule::{Stage, Subject};
 use crate::policy::{Action, Case, Need, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
-use crate::workload::{Clause, Constraint, Demand, Kind, PLACEHOLDER, PodTerm, REVISION_LABELS, Workload};
+use crate::workload::{Clause, Constraint, Demand, Kind, PLACEHOLDER, PodTerm, Workload, revision_labels};
 
 pub static RULE: Rule = Rule {
     name: "dead-selector",
@@ -117,8 +117,9 @@ fn give_owners_selector(case: Case, nodes: &Nodes, plan: &mut Plan, constraint: 
         return Ok(());
     };
     // The remedy decides where one revision is to be counted.
-    if selector.clauses().any(|clause| !REVISION_LABELS.contains(&clause.key)) {
-        selector.match_labels.retain(|key, _| !REVISION_LABELS.contains(&key.as_str()));
+    let revisions = revision_labels(&case.workload.labels);
+    if selector.clauses().any(|clause| !revisions.contains(&clause.key)) {
+        selector.match_labels.retain(|key, _| !revisions.contains(&key.as_str()));
     }
     let fix = if is_dead {
         // `dead-spread` comes next, and moves it to a key that works.

@@ -1,5 +1,5 @@
 //! A DaemonSet aimed at nodes that its namespace forbids. The namespace's selector reaches pods and not templates,
-//! so the controller makes a pod for each such node, and it stays Pending.
+//! so Kubernetes makes a pod for each such node, and it stays Pending.
 
 use crate::policy::edit::{Edit, Fix};
 use crate::policy::rule::{Stage, Subject};
@@ -21,7 +21,10 @@ const DOCUMENTATION: &str = "
 A DaemonSet aimed at nodes that its namespace forbids.
 
 The namespace annotations scheduler.alpha.kubernetes.io/node-selector and openshift.io/node-selector are added to pods,
-but not to templates. The DaemonSet makes a pod for each forbidden node, and it stays Pending.
+but not to templates. Kubernetes' DaemonSet controller makes a pod for each forbidden node, and it stays Pending.
+
+OpenShift's controller honours both annotations, and makes no such pod. There the finding is only `info`, unless no
+node is allowed. OpenShift is known by any openshift.io annotation on the namespace.
 
 By default the rule only warns, since the admission plugin that enforces the annotation may be off. If yours is on,
 have it copy the selector into the template:
@@ -38,10 +41,17 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         return Ok(());
     }
     let evidence = format!("its {} forbids {forbidden} of {} usable nodes", selector.annotation, nodes.len());
-    let fault = RULE.fault(Field::NodeSelector, "the namespace may keep daemons Pending", evidence);
+    let problem = if selector.is_on_openshift {
+        "the namespace keeps daemons off their nodes"
+    } else {
+        "the namespace may keep daemons Pending"
+    };
+    let fault = RULE.fault(Field::NodeSelector, problem, evidence);
     // This also covers a template that asks for another value of the same key.
     if allowed.is_empty() {
         plan.advise(fault, "change the namespace's annotation, or move the DaemonSet");
+    } else if selector.is_on_openshift {
+        plan.excuse(fault, "OpenShift makes no pod for them".to_owned());
     } else {
         let missing = selector.labels.iter().filter(|(key, _)| !plan.placement.node_selector.contains_key(*key));
         let edits = missing.map(|(key, value)| Edit::AddNodeSelector { key: key.clone(), value: value.clone() });

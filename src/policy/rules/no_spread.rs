@@ -23,7 +23,7 @@ const DOCUMENTATION: &str = "
 Replicas that nothing keeps apart.
 
 The scheduler's default spread is too weak to outweigh one roomy node unless there are zones, and any constraint on
-the pod removes it. The rule finds a Deployment, ReplicaSet or StatefulSet with two replicas or more, two usable nodes
+the pod removes it. The rule finds a Deployment, StatefulSet or the like with two replicas or more, two usable nodes
 or more, and no working rule that selects its own pods, where one of these holds:
 
 - no usable node has a zone;
@@ -60,7 +60,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let several = case.controller()?.filter(|controller| controller.replicas > 1 && nodes.len() > 1);
     let Some(selector) = several.and_then(|controller| controller.selector.as_ref()) else { return Ok(()) };
     let fault = RULE.fault(Field::Spec, "nothing keeps the replicas apart", evidence);
-    let claims = if case.workload.owner_kind() == Some(Kind::ReplicaSet) { case.claims()? } else { None };
+    let claims = if case.workload.is_owned_by(Kind::is_replica_set) { case.claims()? } else { None };
     if let Some(claim) = claims.unwrap_or_default().iter().find(|claim| claim.sharing == Sharing::OneNode) {
         let advice =
             format!("they share the ReadWriteOnce claim {}; give each its own, or use ReadWriteMany", claim.name);

@@ -42,7 +42,7 @@ the rule keeps quiet wherever too-few-domains does.
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let crowds = crowding::all(case, nodes, &plan.placement)?;
-    if case.workload.owner_kind() != Some(Kind::ReplicaSet) || (crowds.is_empty() && case.workload.claims.is_empty()) {
+    if !case.workload.is_owned_by(Kind::is_replica_set) || (crowds.is_empty() && case.workload.claims.is_empty()) {
         return Ok(());
     }
     let Some(controller) = case.controller()?.filter(|owner| owner.replicas > 0 && owner.surge() > 0) else {
@@ -64,7 +64,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 }
 
 fn mend_or_advise(case: Case, plan: &mut Plan, fault: Fault, advice: &str) {
-    if case.is_for_a_template && case.workload.kind == Kind::Deployment {
+    if case.is_for_a_template && case.workload.kind.is_deployment() {
         plan.lets_one_stop_first |= case.action(&RULE) == Action::Fix;
         plan.repair(case, fault, Fix::new("set maxUnavailable: 1, so that an old pod stops first", []));
     } else {
@@ -76,6 +76,7 @@ fn cure(controller: &Controller, crowd: &Crowding) -> &'static str {
     match (Kind::of(&controller.workload), crowd.is_by_port) {
         (Some(Kind::Rollout), false) => "add matchLabelKeys: [rollouts-pod-template-hash] to the term",
         (Some(Kind::Rollout), true) => "use a canary without trafficRouting, with maxUnavailable: 1",
+        (Some(Kind::DeploymentConfig), _) => "set strategy.rollingParams.maxUnavailable: 1",
         _ => "set strategy.rollingUpdate.maxUnavailable: 1",
     }
 }

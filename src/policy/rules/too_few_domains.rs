@@ -4,7 +4,7 @@ use crate::policy::rule::{Stage, Subject};
 use crate::policy::{Action, Case, Need, Plan, Rule, Severity, crowding};
 use crate::snapshot::Nodes;
 use crate::text::count;
-use crate::workload::{Constraint, REVISION_LABELS};
+use crate::workload::{Constraint, revision_labels};
 
 pub static RULE: Rule = Rule {
     name: "too-few-domains",
@@ -65,8 +65,9 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 /// Whether the workload has more pods, a surging one included, than `maxSkew` in each of `domains`.
 pub fn exceeds_cap(case: Case, constraint: &Constraint, domains: usize) -> Result<bool, Need> {
     let Some(controller) = case.controller()? else { return Ok(true) };
-    let counts_one_revision =
-        constraint.selector(&case.workload.labels).is_some_and(|own| own.mentions(&REVISION_LABELS));
+    let counts_one_revision = constraint
+        .selector(&case.workload.labels)
+        .is_some_and(|own| own.mentions(revision_labels(&case.workload.labels)));
     let surge = if counts_one_revision { 0 } else { controller.surge() };
     Ok(controller.replicas + surge > domains.saturating_mul(constraint.max_skew as usize))
 }

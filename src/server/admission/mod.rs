@@ -138,7 +138,10 @@ async fn admit(context: &impl Context, request: &Request<'_>) -> Result<Answer, 
     let assess = |facts: &Facts| assess(Case::new(&workload, &topology, facts, settings));
     let mut assessment = context.settle(&workload, facts, deadline, assess).await;
     let patch = patch_for(&workload, &mut assessment, mode, request);
-    assessment.plan.notes.extend(namespace.misread.iter().map(|fault| fault.cause.clone()));
+    // The match conditions keep many other pods away, and it must make no difference whether they do.
+    if kind != Kind::Pod || !patch.is_empty() || assessment.plan.findings.iter().any(|one| !one.is_harmless()) {
+        assessment.plan.notes.extend(namespace.misread.iter().map(|fault| fault.cause.clone()));
+    }
 
     let result = match (patch.is_empty(), namespace.enforces()) {
         (true, _) => "unchanged",

@@ -78,7 +78,8 @@ impl<'a> Request<'a> {
     /// The object's kind, if this is a request that we look at. A pod's rules cannot change after CREATE.
     pub fn kind(&self) -> Option<Kind> {
         Kind::find(self.kind.group, self.kind.kind).filter(|kind| match (kind, self.operation) {
-            (Kind::Pod, "CREATE") | (Kind::DaemonSet | Kind::Deployment | Kind::StatefulSet, "CREATE" | "UPDATE") => {
+            (Kind::Pod, "CREATE")
+            | (Kind::DaemonSet | Kind::Deployment | Kind::DeploymentConfig | Kind::StatefulSet, "CREATE" | "UPDATE") => {
                 self.sub_resource.is_empty()
             }
             _ => false,

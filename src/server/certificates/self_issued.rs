@@ -7,21 +7,22 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhook, MutatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Resource as _};
-use serde_json::json;
+use serde_json::{Value, json};
 use tracing::{error, info, warn};
 
+use super::Certificate;
 use super::issue::{Material, Order};
-use super::pem::Identity;
+use super::trust::{self, POLL, Registration};
 use crate::cluster::{ApiError, Cluster};
 use crate::server::metrics::Metrics;
 
-const LONGEST_POLL: Duration = Duration::from_secs(2);
+const MANAGER: &str = "spreadguard";
 const LONGEST_SETTLING: Duration = Duration::from_mins(1);
 const FIELDS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
@@ -29,7 +30,7 @@ const FIELDS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 pub struct SelfIssued {
     pub namespace: String,
     pub secret: String,
-    pub webhook_configuration: String,
+    pub registration: Registration,
     pub certificate_lifetime: Duration,
     pub authority_lifetime: Duration,
 }
@@ -42,12 +43,12 @@ struct Held {
 }
 
 impl SelfIssued {
-    /// Never returns. `serve` is only given certificates that the webhook configuration trusts.
-    pub async fn run(&self, cluster: &Cluster, metrics: &Metrics, serve: impl Fn(Identity)) {
-        let poll = LONGEST_POLL.min(self.certificate_lifetime / 20);
+    /// Never returns. Only certificates that the webhook configuration trusts are served.
+    pub async fn run(&self, cluster: &Cluster, metrics: &Metrics, served: &Certificate) {
+        let poll = POLL.min(self.certificate_lifetime / 20);
         let (mut held, mut last_error) = (Held::default(), String::new());
         loop {
-            match self.reconcile(cluster, &mut held, &serve).await {
+            match self.reconcile(cluster, &mut held, metrics, served).await {
                 Ok(()) => last_error.clear(),
                 Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {}
                 Err(error) => {
@@ -57,19 +58,22 @@ impl SelfIssued {
                         error!(error, "certificate not kept up to date");
                         last_error = error;
                     }
+                    drop(self.registration.check(cluster, served).await);
                 }
             }
             tokio::time::sleep(poll).await;
         }
     }
 
-    async fn reconcile(&self, cluster: &Cluster, held: &mut Held, serve: impl Fn(Identity)) -> Result<()> {
+    async fn reconcile(
+        &self,
+        cluster: &Cluster,
+        held: &mut Held,
+        metrics: &Metrics,
+        served: &Certificate,
+    ) -> Result<()> {
         // Read before the Secret, so that a bundle from an older Secret can never replace one from a newer.
-        let configurations = Api::<MutatingWebhookConfiguration>::all(cluster.client.clone());
-        let configuration = (cluster
-            .send("get mutatingwebhookconfigurations", configurations.get_opt(&self.webhook_configuration))
-            .await?)
-            .with_context(|| format!("there is no MutatingWebhookConfiguration {}", self.webhook_configuration))?;
+        let mut configuration = self.registration.read(cluster).await?.with_context(|| self.registration.absence())?;
         let webhooks = configuration.webhooks.as_deref().unwrap_or_default();
         let secret = cluster.send("get secrets", self.secrets(cluster).get_opt(&self.secret)).await?;
         let stored = secret.as_ref().map(material).unwrap_or_default();
@@ -84,7 +88,7 @@ impl SelfIssued {
         let settling = LONGEST_SETTLING.min(self.certificate_lifetime / 6);
         let has_settled = held.trusted_since.is_some_and(|since| since.elapsed() >= settling);
         let next = current.renewed(Order {
-            hosts: &hosts(webhooks)?,
+            hosts: &webhooks.iter().map(trust::host).collect::<Result<Vec<_>>>()?,
             now: Timestamp::now().as_second(),
             certificate_lifetime: self.certificate_lifetime.as_secs().try_into()?,
             authority_lifetime: self.authority_lifetime.as_secs().try_into()?,
@@ -105,28 +109,43 @@ impl SelfIssued {
                 .iter()
                 .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
                 .collect();
-            let patch =
-                json!({"metadata": {"resourceVersion": configuration.metadata.resource_version}, "webhooks": each});
-            let (params, patch) = (
-                PatchParams { field_manager: Some("spreadguard".into()), ..PatchParams::default() },
-                Patch::Strategic(patch),
-            );
-            cluster
-                .send(
-                    "patch mutatingwebhookconfigurations",
-                    configurations.patch(&self.webhook_configuration, &params, &patch),
-                )
-                .await?;
-            info!(configuration = self.webhook_configuration, "caBundle written");
+            configuration = self.patch(cluster, &configuration, json!({"webhooks": each})).await?;
+            info!(configuration = self.registration.0, "caBundle written");
         }
         if next.authorities != held.material.authorities || held.trusted_since.is_none() {
             held.trusted_since = Some(Instant::now());
         }
         if next.certificate != held.material.certificate {
-            serve(next.identity()?);
+            served.set(next.identity()?, metrics);
         }
         held.material = next;
+        served.set_doubt(None);
+        Ok(self.disown(cluster, &configuration).await?)
+    }
+
+    /// While the `caBundle` is on record as ours, a server-side apply of another one fails with a conflict.
+    async fn disown(&self, cluster: &Cluster, configuration: &MutatingWebhookConfiguration) -> Result<(), ApiError> {
+        let all = configuration.metadata.managed_fields.iter().flatten();
+        let (ours, others): (Vec<_>, Vec<_>) = all.partition(|entry| entry.manager.as_deref() == Some(MANAGER));
+        // The API server ignores an empty list.
+        if !ours.is_empty() && !others.is_empty() {
+            self.patch(cluster, configuration, json!({"metadata": {"managedFields": others}})).await?;
+        }
         Ok(())
+    }
+
+    async fn patch(
+        &self,
+        cluster: &Cluster,
+        based_on: &MutatingWebhookConfiguration,
+        mut change: Value,
+    ) -> Result<MutatingWebhookConfiguration, ApiError> {
+        change["metadata"]["resourceVersion"] = json!(based_on.metadata.resource_version);
+        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        let (configurations, change) = (Api::all(cluster.client.clone()), Patch::Strategic(change));
+        cluster
+            .send("patch mutatingwebhookconfigurations", configurations.patch(&self.registration.0, &params, &change))
+            .await
     }
 
     /// The webhook configuration owns the Secret, so that uninstalling takes it away too.
@@ -168,18 +187,4 @@ fn material(secret: &Secret) -> Material {
     let field = |name: &str| Some(String::from_utf8_lossy(&secret.data.as_ref()?.get(name)?.0).into_owned());
     let [authorities, authority_key, certificate, key] = FIELDS.map(|name| field(name).unwrap_or_default());
     Material { authorities, authority_key, certificate, key }
-}
-
-/// The names under which the API server will call us.
-fn hosts(webhooks: &[MutatingWebhook]) -> Result<Vec<String>> {
-    let each = webhooks.iter().map(|webhook| {
-        let config = &webhook.client_config;
-        let by_service = config.service.as_ref().map(|service| format!("{}.{}.svc", service.name, service.namespace));
-        let by_url =
-            || Some(config.url.as_ref()?.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned());
-        let host =
-            by_service.or_else(by_url).with_context(|| format!("webhook {} has no usable address", webhook.name))?;
-        Ok(host.parse::<std::net::IpAddr>().map_or(host, |address| address.to_string()))
-    });
-    each.collect()
 }

@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use arc_swap::ArcSwapOption;
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tracing::info;
+use tracing::{error, info};
 
 use super::pem::Identity;
 use crate::server::metrics::Metrics;
@@ -19,15 +20,31 @@ use crate::server::metrics::Metrics;
 pub struct Certificate {
     real: ArcSwapOption<CertifiedKey>,
     until_then: Arc<CertifiedKey>,
+    /// Why the API server would not accept it.
+    doubt: ArcSwapOption<String>,
 }
 
 impl Certificate {
     pub fn new() -> Result<Self> {
-        Ok(Self { real: ArcSwapOption::empty(), until_then: Arc::new(Identity::untrusted()?.key) })
+        let doubt = ArcSwapOption::from_pointee("the webhook configuration has not been read yet".to_owned());
+        Ok(Self { real: ArcSwapOption::empty(), until_then: Arc::new(Identity::untrusted()?.key), doubt })
     }
 
-    pub fn is_set(&self) -> bool {
-        self.real.load().is_some()
+    pub fn doubt(&self) -> Option<Arc<String>> {
+        self.doubt.load_full()
+    }
+
+    pub fn set_doubt(&self, doubt: Option<String>) {
+        let doubt = doubt.map(Arc::new);
+        if let Some(why) = doubt.clone().filter(|_| self.doubt() != doubt) {
+            error!(why = *why, "not ready: the API server does not trust our certificate");
+        }
+        self.doubt.store(doubt);
+    }
+
+    /// Empty until there is a real one.
+    pub(super) fn chain(&self) -> Vec<CertificateDer<'static>> {
+        self.real.load().as_ref().map(|key| key.cert.clone()).unwrap_or_default()
     }
 
     pub fn set(&self, identity: Identity, metrics: &Metrics) {

@@ -203,7 +203,7 @@ impl Leader<'_> {
         let created: Vec<i64> = space.pods_of(&entry.owner).map(|(_, member)| member.created).collect();
         (entry.replicas, entry.newest) = (created.len(), created.into_iter().max().unwrap_or_default());
         // Only a ReplicaSet is known to make the new pod before the old has gone.
-        let stopping = if Kind::of(&entry.owner) == Some(Kind::ReplicaSet) { Duration::ZERO } else { grace };
+        let stopping = if entry.owner.is(Kind::is_replica_set) { Duration::ZERO } else { grace };
         (entry.began, entry.deadline) = (now(), later(now(), stopping.saturating_add(after.max(SHORTEST_WAIT))));
         if crate::text::json(&entry).len() > ENTRY_BYTES {
             return Err(Hold::new("its selectors are too large to note"));
@@ -259,7 +259,7 @@ fn check_journal(journal: &Journal, Plan { entry, labels, snapshot, .. }: &Plan)
         return Err(Hold::passing("another move is under way"));
     }
     // A controller that counts its replicas has been asked whether it has them all, and may since want fewer.
-    let is_counted = matches!(Kind::of(&entry.owner), Some(Kind::ReplicaSet | Kind::StatefulSet));
+    let is_counted = entry.owner.is(Kind::counts_replicas);
     let near = journal.backoffs.iter().filter(|one| one.namespace == entry.namespace && one.is_remembered());
     let awaited = near.filter(|one| !is_counted || one.owner != entry.owner.uid).filter_map(|one| one.awaited.as_ref());
     let ready = snapshot.pods.iter().filter(|pod| pod.namespace == entry.namespace && pod.is_ready);

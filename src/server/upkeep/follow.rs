@@ -119,7 +119,7 @@ impl Leader<'_> {
             replicas: usize,
         }
 
-        let Some(kind @ (Kind::ReplicaSet | Kind::StatefulSet)) = Kind::of(&entry.owner) else { return false };
+        let Some(kind) = Kind::of(&entry.owner).filter(|kind| kind.counts_replicas()) else { return false };
         let (owners, read) = (resource(Part::Controller(kind).type_names()), |json: &str| parse::<Counted>(json));
         let found = optional(self.cluster.get(&owners, Some(&entry.namespace), &entry.owner.name, read).await);
         found.is_ok_and(|found| found.is_none_or(|Counted { spec }| spec.replicas < entry.replicas))

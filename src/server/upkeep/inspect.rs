@@ -134,9 +134,11 @@ impl<'a> Inspection<'a> {
             .await?;
 
         let mut controller = Some(self.owner.clone());
-        for kind in [Kind::ReplicaSet, Kind::StatefulSet, Kind::Deployment] {
-            if let Some(Owner { name, .. }) = controller.take_if(|next| Kind::of(next) == Some(kind)) {
-                let json = self.read(Part::Controller(kind), &name).await?;
+        for is_next in [Kind::counts_replicas, Kind::is_deployment] {
+            if let Some(Owner { name, .. }) = &controller
+                && let Some(kind) = controller.as_ref().and_then(Kind::of).filter(|kind| is_next(*kind))
+            {
+                let json = self.read(Part::Controller(kind), name).await?;
                 controller = json.and_then(|json| Some(Controller::read(kind, &parse(&json).ok()?).ok()?.workload));
             }
         }

@@ -71,7 +71,7 @@ impl Leader<'_> {
             if let Some(is_stacked) = due.get_mut(&owner.uid) {
                 keeper.ask(group, |upkeep| {
                     *is_stacked = upkeep.stacking().is_some();
-                    if enforces && Kind::of(owner) == Some(Kind::ReplicaSet) {
+                    if enforces && owner.is(Kind::is_replica_set) {
                         writes.extend(costs::writes(&upkeep, &space, &owner.uid));
                     }
                 });

@@ -1,0 +1,160 @@
+# Generated from the chart by manifests/generate. Edit the chart, not this file.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spreadguard-pods
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: only-spreadguard
+      expression: request.userInfo.username == 'system:serviceaccount:spreadguard:spreadguard'
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE, DELETE], scope: "*"}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: "*"}
+  variables:
+    - {name: costs, expression: "['controller.kubernetes.io/pod-deletion-cost', 'spreadguard.io/deletion-cost']"}
+    - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
+    - {name: after, expression: "object.metadata.?annotations.orValue({})"}
+    - {name: labels, expression: "has(namespaceObject.metadata.labels) ? namespaceObject.metadata.labels : {}"}
+  validations:
+    - message: spreadguard may delete only a pod that has its mark and no node
+      reason: Forbidden
+      expression: >-
+        request.operation != 'DELETE' || (
+          oldObject.spec.?nodeName.orValue('') == '' &&
+          oldObject.metadata.?labels[?'spreadguard.io/remedy'].orValue('') == 'hard')
+    - message: spreadguard may evict or annotate a pod only where the namespace enforces and asks for rebalancing
+      reason: Forbidden
+      expression: >-
+        request.operation == 'DELETE' || (
+          variables.labels[?'spreadguard.io/rebalance'].orValue('') == 'true' &&
+          variables.labels[?'spreadguard.io/mode'].orValue('') == 'enforce')
+    - message: spreadguard may change nothing in a pod but its deletion cost
+      reason: Forbidden
+      expression: >-
+        request.operation != 'UPDATE' || (
+          object.spec == oldObject.spec &&
+          object.metadata.?labels == oldObject.metadata.?labels &&
+          object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+          object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+          object.metadata.?generateName == oldObject.metadata.?generateName &&
+          variables.before.all(key, key in variables.costs || key in variables.after) &&
+          variables.after.all(key, key in variables.costs || (key in variables.before && variables.before[key] == variables.after[key])))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spreadguard-webhook
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: only-spreadguard
+      expression: request.userInfo.username == 'system:serviceaccount:spreadguard:spreadguard'
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [mutatingwebhookconfigurations]
+        resourceNames: [spreadguard]
+        operations: [UPDATE]
+        scope: "*"
+  validations:
+    - message: spreadguard may change nothing in its webhook configuration but the caBundle
+      reason: Forbidden
+      expression: >-
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?annotations == oldObject.metadata.?annotations &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.?webhooks.orValue([]).size() == oldObject.?webhooks.orValue([]).size() &&
+        object.?webhooks.orValue([]).all(new, oldObject.webhooks.exists(old,
+          new.?clientConfig.?url == old.?clientConfig.?url &&
+          new.?clientConfig.?service == old.?clientConfig.?service &&
+          new.?rules == old.?rules &&
+          new.?failurePolicy == old.?failurePolicy &&
+          new.?matchPolicy == old.?matchPolicy &&
+          new.?namespaceSelector == old.?namespaceSelector &&
+          new.?objectSelector == old.?objectSelector &&
+          new.?sideEffects == old.?sideEffects &&
+          new.?timeoutSeconds == old.?timeoutSeconds &&
+          new.?admissionReviewVersions == old.?admissionReviewVersions &&
+          new.?reinvocationPolicy == old.?reinvocationPolicy &&
+          new.?matchConditions == old.?matchConditions &&
+          new.name == old.name))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: spreadguard-own
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: only-spreadguard
+      expression: request.userInfo.username == 'system:serviceaccount:spreadguard:spreadguard'
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: "spreadguard"}
+    objectSelector: {}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [CREATE], scope: "*"}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: "*"}
+  validations:
+    - message: spreadguard may create only its own Secret, ConfigMap and Lease
+      reason: Forbidden
+      expression: >-
+        object.metadata.name == {'secrets': 'spreadguard-tls', 'configmaps': 'spreadguard-moves', 'leases': 'spreadguard'}[request.resource.resource]
+    # Kubernetes would fill one of another type with a ServiceAccount's token.
+    - message: spreadguard's Secret must be of type kubernetes.io/tls
+      reason: Forbidden
+      expression: request.resource.resource != 'secrets' || dyn(object).type == 'kubernetes.io/tls'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spreadguard-pods
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  policyName: spreadguard-pods
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spreadguard-webhook
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  policyName: spreadguard-webhook
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: spreadguard-own
+  labels:
+    app.kubernetes.io/name: spreadguard
+    app.kubernetes.io/instance: "spreadguard"
+spec:
+  policyName: spreadguard-own
+  validationActions: [Deny]
