@@ -1,0 +1,53 @@
+{{- if .Values.metrics.alerts.enabled }}
+{{- $own := printf "job=%q, namespace=%q" (include "spreadguard.name" .) .Release.Namespace }}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "spreadguard.metadata" . | nindent 2 }}
+    {{- with .Values.metrics.alerts.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  groups:
+    - name: spreadguard
+      rules:
+        - alert: SpreadguardDown
+          expr: absent(up{ {{- $own -}} } == 1)
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: No spreadguard replica is up. New pods are admitted as written.
+        - alert: SpreadguardBypassed
+          expr: sum(increase(apiserver_admission_webhook_fail_open_count{name="mutate.spreadguard.io"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The API server could not call spreadguard, and admitted pods as written. Run spreadguard audit.
+        - alert: SpreadguardCacheStale
+          expr: max(spreadguard_cache_stale{ {{- $own -}} }) == 1
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica cannot watch nodes or namespaces, and leaves pods alone.
+        - alert: SpreadguardReviewsFailing
+          expr: sum(increase(spreadguard_reviews_total{ {{- $own -}} , result=~"unreadable|too_large|panicked"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Some objects could not be reviewed, and were admitted as written. See the log.
+        - alert: SpreadguardCertificateExpiring
+          expr: min(spreadguard_certificate_expiry_timestamp_seconds{ {{- $own -}} }) - time() < 6 * 3600
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A replica has no serving certificate, or one that expires within six hours.
+        - alert: SpreadguardPolicyInvalid
+          expr: min(spreadguard_policy_valid{ {{- $own -}} }) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: The policy file is bad. The last good one is in force, and a replica that restarts will not start.
+        - alert: SpreadguardRescueFailing
+          expr: sum(increase(spreadguard_rescues_total{ {{- $own -}} , result="failed"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A pod that a hard remedy keeps Pending could not be removed.
+{{- end }}
