@@ -91,7 +91,11 @@ pub fn rules(spec: &Value) -> [&Value; 3] {
 
 /// Every pod that the controller wants exists, and is of its newest template.
 fn has_settled(live: &Value, pods: usize) -> Result<(), String> {
-    let status = &live["status"];
+    let mut status = live["status"].clone();
+    // It has no revisions.
+    if live["kind"] == "ReplicationController" {
+        status["updatedReplicas"] = status["replicas"].clone();
+    }
     let wanted = live["spec"].get("replicas").unwrap_or(&status["desiredNumberScheduled"]);
     let updated = status.get("updatedReplicas").unwrap_or(&status["updatedNumberScheduled"]);
     let is_settled =
