@@ -5,12 +5,11 @@ use proptest::sample::select;
 use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
+use crate::generated::vary_the_cluster;
 use crate::harness::{Answer, Cluster, Webhook};
 use crate::support::generate::{self, draw};
 use crate::support::{NAMESPACE, ZONE, apart, pod, term, with, workload};
 use crate::{ask, binary, guard};
-
-const CASES_A_CLUSTER: u32 = 50;
 
 /// The API server's answer, and whether it called the webhook.
 fn create(cluster: &Cluster, webhook: &Webhook, pod: &Value) -> (Answer, bool) {
@@ -92,12 +91,7 @@ fn no_pod_that_would_be_patched_or_warned_of_is_left_out() {
     let (subjects, cases) = (generate::subject(), runner.config().cases);
     let (mut left_out, mut spoken_of) = (0, 0);
     for case in 0..cases {
-        if case % CASES_A_CLUSTER == 0 {
-            let nodes = draw(&generate::nodes(2..8), &mut runner);
-            cluster.write("policy.yaml", draw(&generate::policy(), &mut runner));
-            crate::generated::replace_nodes(&cluster, &nodes);
-            webhook.expect_metric("nodes", nodes.len() as u64);
-        }
+        vary_the_cluster(case, &cluster, &webhook, &mut runner);
         let drawn = std::iter::repeat_with(|| draw(&subjects, &mut runner)).find(|one| one["kind"] == "Pod").unwrap();
         let place = json!({"metadata": {"namespace": namespaces[case as usize % namespaces.len()].0}});
         let (answer, was_called) = create(&cluster, &webhook, &with(thinned(drawn, &mut runner), &place));

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{
-    CONFIGURATIONS, Client, Cluster, Trust, eventually, path_of, project_file, read_yaml, shipped_manifests,
-};
+use crate::harness::{CONFIGURATIONS, Client, Cluster, Trust, eventually, path_of, shipped_manifests};
 use crate::install::fence;
 use crate::support::{self, REMEDY, labels, with};
+use crate::upkeep;
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -130,7 +129,7 @@ fn creations() -> Vec<Write> {
 #[test]
 fn the_token_can_make_the_writes_that_it_needs_and_no_other() {
     let cluster = Cluster::api_only();
-    let mut manifests = [shipped_manifests(), read_yaml(&project_file("manifests/rebalance.yaml"))].concat();
+    let mut manifests = [shipped_manifests(), upkeep::permissions()].concat();
     // Nothing answers here, and these are no concern of the webhook's.
     let webhook = manifests.iter_mut().find(|one| one["kind"] == "MutatingWebhookConfiguration").unwrap();
     webhook["webhooks"][0]["rules"][0]["resources"] = json!(["podtemplates"]);

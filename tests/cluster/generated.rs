@@ -13,9 +13,19 @@ use crate::support::{self, APPLIED, NAMESPACE, PREVIEW, with, workload};
 
 const CASES_A_CLUSTER: u32 = 50;
 
-pub fn replace_nodes(cluster: &Cluster, nodes: &[Value]) {
+fn replace_nodes(cluster: &Cluster, nodes: &[Value]) {
     cluster.delete("/api/v1/nodes");
     nodes.iter().for_each(|node| cluster.add_node(node, 64));
+}
+
+/// Every so many cases, other nodes and another policy, for a webhook that reads `policy.yaml`.
+pub fn vary_the_cluster(case: u32, cluster: &Cluster, webhook: &Webhook, runner: &mut TestRunner) {
+    if case.is_multiple_of(CASES_A_CLUSTER) {
+        let nodes = draw(&generate::nodes(2..8), runner);
+        cluster.write("policy.yaml", draw(&generate::policy(), runner));
+        replace_nodes(cluster, &nodes);
+        webhook.expect_metric("nodes", nodes.len() as u64);
+    }
 }
 
 #[test]
@@ -33,12 +43,7 @@ fn what_the_api_server_accepts_as_written_it_accepts_patched() {
     let (subjects, cases) = (generate::subject(), runner.config().cases);
     let (mut accepted, mut patched) = (0, 0);
     for case in 0..cases {
-        if case % CASES_A_CLUSTER == 0 {
-            let nodes = draw(&generate::nodes(2..8), &mut runner);
-            cluster.write("policy.yaml", draw(&generate::policy(), &mut runner));
-            replace_nodes(&cluster, &nodes);
-            webhook.expect_metric("nodes", nodes.len() as u64);
-        }
+        vary_the_cluster(case, &cluster, &webhook, &mut runner);
         let object = draw(&subjects, &mut runner);
         let create_in =
             |namespace: &str| cluster.dry_run(&with(object.clone(), &json!({"metadata": {"namespace": namespace}})));

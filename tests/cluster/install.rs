@@ -12,7 +12,7 @@ use crate::harness::{
 };
 use crate::requests::{Requests, granted_by};
 use crate::support::{APPLIED, HOSTNAME, NAMESPACE, annotation, node_terms, operators_pod, with, workload};
-use crate::{binary, one_per_zone, openshift, wait_for_event};
+use crate::{binary, one_per_zone, openshift, upkeep, wait_for_event};
 
 const SECRET: &str = "/api/v1/namespaces/spreadguard/secrets/spreadguard-tls";
 const OWN_PODS: &str = "app.kubernetes.io/name=spreadguard";
@@ -122,7 +122,7 @@ fn the_manifests_pass_restricted_and_run_on_one_node_or_apart() {
 #[test]
 fn another_manager_can_apply_the_manifests_server_side() {
     let cluster = Cluster::api_only();
-    let mut manifests = [shipped_manifests(), read_yaml(&project_file("manifests/rebalance.yaml"))].concat();
+    let mut manifests = [shipped_manifests(), upkeep::permissions()].concat();
     manifests.extend(fence().into_iter().filter(|_| cluster.has_admission_policies()));
     for object in &manifests {
         cluster.create(object);

@@ -29,7 +29,7 @@ struct Site {
     cluster: Cluster,
 }
 
-fn permissions() -> Vec<Value> {
+pub fn permissions() -> Vec<Value> {
     read_yaml(&project_file("manifests/rebalance.yaml"))
 }
 
