@@ -281,3 +281,24 @@ fn nothing_is_written_on_nodes_that_were_not_read_whole() {
     assert_eq!((repository.run("fix -f apps").code, repository.read("apps/api.yaml")), (2, example("api")));
     assert_eq!(command("fix -f examples --diff --overlay x").output().unwrap().status.code(), Some(2));
 }
+
+#[test]
+fn a_comment_in_a_mapping_that_is_emptied_is_kept() {
+    let job = "apiVersion: batch/v1
+kind: Job
+metadata: {name: a}
+spec:
+  template:
+    spec:
+      containers: [{name: a, image: b}]
+      topologySpreadConstraints:
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          labelSelector:
+            matchExpressions: []  # none yet
+            matchLabels: {}
+";
+    let fixed = run("fix -f - --nodes examples/nodes.yaml", job).out;
+    assert!(fixed.contains(HOSTNAME) && fixed.contains("# none yet"), "{fixed}");
+}

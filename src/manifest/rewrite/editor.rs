@@ -108,9 +108,21 @@ impl<'a> Editor<'a> {
                 let gap = if node.range.is_empty() { " " } else { "" };
                 let text = self.flow_text(parent, part, None, wanted, style);
                 self.replace(node.range.clone(), format!("{gap}{text}"));
+                self.keep_comments_below(&node.range);
             }
         }
         Ok(())
+    }
+
+    /// A mapping that is emptied becomes `{}`, which has no place for them.
+    fn keep_comments_below(&mut self, replaced: &Range<usize>) {
+        let indentation = self.lines.indentation(replaced.start);
+        let comments = self.outline.comments_in(replaced).iter();
+        let lines: Vec<String> =
+            comments.map(|comment| format!("{indentation}{}", &self.lines.0[comment.clone()])).collect();
+        if !lines.is_empty() {
+            self.insert_lines(self.lines.next(replaced.end), &lines);
+        }
     }
 
     fn collection(
