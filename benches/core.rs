@@ -7,7 +7,7 @@ use divan::Bencher;
 use divan::counter::ItemsCount;
 use serde_json::{Value, json};
 use spreadguard::internals::{Sandbox, Stored};
-use support::{HOSTNAME, ZONE, apart, hard, node_terms, realistic_node, spread, term, typical_pod, with, workload};
+use support::{HOSTNAME, ZONE, apart, hard, node_terms, racked_node, spread, term, typical_pod, with, workload};
 
 #[global_allocator]
 static ALLOCATOR: divan::AllocProfiler = divan::AllocProfiler::system();
@@ -19,7 +19,7 @@ fn main() {
 }
 
 fn node(number: usize) -> Value {
-    with(realistic_node(number), &json!({"status": null}))
+    with(racked_node(number), &json!({"status": null}))
 }
 
 fn cluster(nodes: usize) -> Sandbox {
@@ -67,7 +67,7 @@ fn review_of_a_larger_pod(bencher: Bencher, scale: usize) {
 /// A node leaves and another comes, with an index built after each.
 #[divan::bench(args = [5_000, 50_000], sample_count = 20)]
 fn node_churn(bencher: Bencher, nodes: usize) {
-    let (mut sandbox, comer) = (cluster(nodes), realistic_node(0).to_string());
+    let (mut sandbox, comer) = (cluster(nodes), racked_node(0).to_string());
     bencher.bench_local(|| {
         sandbox.remove_node("node-0");
         sandbox.apply_node(&comer);
@@ -77,7 +77,7 @@ fn node_churn(bencher: Bencher, nodes: usize) {
 /// A status update, which builds no index.
 #[divan::bench(args = [5_000, 50_000])]
 fn node_heartbeat(bencher: Bencher, nodes: usize) {
-    let (mut sandbox, same) = (cluster(nodes), realistic_node(0).to_string());
+    let (mut sandbox, same) = (cluster(nodes), racked_node(0).to_string());
     bencher.bench_local(|| sandbox.apply_node(&same));
 }
 

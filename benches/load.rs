@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use harness::{Cluster, Connection, Webhook};
 use serde_json::json;
-use support::{NAMESPACE, realistic_node, typical_pod, workload};
+use support::{NAMESPACE, racked_node, typical_pod, workload};
 
 const CONNECTIONS: usize = 8;
 const TURN: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ fn main() {
     println!("{:>6}  {:44}{:>10}{:>8}{:>10}", "nodes", "", "reviews/s", "share", "peak MiB");
     for range in [0..3, 3..nodes] {
         let total = range.end;
-        range.for_each(|number| _ = cluster.create(&realistic_node(number)));
+        range.for_each(|number| _ = cluster.create(&racked_node(number)));
         let mut webhook = Webhook::with_files(env!("CARGO_BIN_EXE_spreadguard").as_ref(), &cluster, &[]);
         webhook.wait_until_ready();
         let row = |what: &str, requests: &[Vec<u8>]| {
@@ -53,7 +53,7 @@ fn main() {
 
 fn churn(cluster: &Cluster, first: usize, is_done: &AtomicBool) {
     for number in (first..first + 1_000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
-        cluster.create(&realistic_node(number));
+        cluster.create(&racked_node(number));
         std::thread::sleep(CHURN_PAUSE);
         cluster.delete(&format!("/api/v1/nodes/node-{number}"));
         std::thread::sleep(CHURN_PAUSE);

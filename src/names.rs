@@ -5,6 +5,10 @@ pub const MODE_LABEL: &str = "spreadguard.io/mode";
 pub const REBALANCE_LABEL: &str = "spreadguard.io/rebalance";
 pub const REMEDY_LABEL: &str = "spreadguard.io/remedy";
 pub const REMEDY_HARD: &str = "hard";
+/// On a pod whose remedy has a required anti-affinity term. The term selects only such pods, so that a rescued
+/// replacement is not kept away by its siblings.
+pub const ANTI_AFFINITY_LABEL: &str = "spreadguard.io/anti-affinity";
+pub const ANTI_AFFINITY_REQUIRED: &str = "required";
 pub const SKIP: &str = "spreadguard.io/skip";
 pub const MERGE_TERMS: &str = "spreadguard.io/merge-terms";
 pub const APPLIED: &str = "spreadguard.io/applied";

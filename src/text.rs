@@ -43,7 +43,7 @@ pub fn json(value: &impl serde::Serialize) -> String {
 
 /// "1 node", "3 nodes".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    format!("{number} {noun}{}", if number == 1 || noun.ends_with("chassis") { "" } else { "s" })
 }
 
 /// "a", "a and b", or "a, b, c and 4 more". `names` are the first of `total`.

@@ -1,5 +1,6 @@
 //! Whether replacing an unscheduled pod would help. The scheduler uses the same words for its author's rules and ours.
 
+use crate::names::ANTI_AFFINITY_LABEL;
 use crate::policy::{Case, Facts, Lookup, Settings, assess};
 use crate::scheduler::{PodToPlace, SimulatedCluster};
 use crate::snapshot::{LabelIndex, Pod, Snapshot, Topology};
@@ -44,7 +45,9 @@ impl<'a> PendingPodCheck<'a> {
     pub fn is_held_by_us(&self, is_spread_blamed: bool, neighbours: &Snapshot) -> bool {
         let rules = self.pod;
         let simulation = SimulatedCluster::new(LabelIndex::of_pods(neighbours), self.topology);
-        let pod = &Pod { namespace: rules.namespace.clone(), labels: rules.labels.clone(), ..Pod::default() };
+        let mut labels = rules.labels.clone();
+        labels.remove(ANTI_AFFINITY_LABEL);
+        let pod = &Pod { namespace: rules.namespace.clone(), labels, ..Pod::default() };
         let open_with = |placement: &Placement| {
             // The pods that it wants to be near were not read.
             let mut placement = placement.clone();

@@ -7,12 +7,12 @@ use k8s_openapi::jiff::Timestamp;
 use super::live_policy::LivePolicy;
 use super::{Common, Format, Status, Verbosity, complain, emit, progress};
 use crate::analysis::LiveCluster;
-use crate::analysis::drill::{Disruption, DrillReport, DrillRunner, Verdict};
+use crate::analysis::drill::{Disruptions, DrillReport, DrillRunner, LostLabel, Verdict};
 use crate::cluster::SnapshotReader;
 use crate::render::{self, json};
 use crate::snapshot::ResourceKind;
 
-pub const EXIT_CODES: &str = "With neither --drain nor --lose, it tries each node and each zone, and ranks them.
+pub const EXIT_CODES: &str = "With neither --drain nor --lose, it tries each node and each failure domain, and ranks them.
 
 Exits 1 if a quorum would be lost, a drain blocked, or a pod would or might not be replaced; 0 if not; and 2 on an error.";
 
@@ -21,9 +21,9 @@ pub struct DrillCommand {
     /// Cordon this node and evict its pods, within their PodDisruptionBudgets
     #[arg(long, value_name = "NODE")]
     drain: Vec<String>,
-    /// Take the nodes with this label away at once
-    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
-    lose: Vec<(String, String)>,
+    /// Take the nodes with this label away at once. With only a key, try each of its values
+    #[arg(long, value_name = "KEY[=VALUE]")]
+    lose: Vec<LostLabel>,
     /// What makes the exit code 1
     #[arg(long, value_name = "WHAT", default_value = "unsafe")]
     fail_on: FailOn,
@@ -63,14 +63,10 @@ impl DrillCommand {
             bail!("{}", gaps.errors.first().map_or("the cluster has no node", String::as_str));
         }
 
-        let event = Disruption::named(&snapshot.topology, &self.drain, &self.lose).map_err(anyhow::Error::msg)?;
         let live = LiveCluster::new(&snapshot, &policy, Timestamp::now().as_second());
-        let mut runner = DrillRunner::new(&live);
-        let report = match event {
-            Some(event) => DrillReport::of_one(&mut runner, &event, gaps),
-            None => DrillReport::of_all(&mut runner, gaps, &progress::of(&bar, "drilling"))
-                .context("the cluster has no node")?,
-        };
+        let events = Disruptions::asked_for(&live, &self.drain, &self.lose).map_err(anyhow::Error::msg)?;
+        let report = DrillReport::of(&mut DrillRunner::new(&live), &events, gaps, &progress::of(&bar, "drilling"))
+            .context("the cluster has no node")?;
         bar.finish_and_clear();
         emit(&match self.output {
             Format::Text => render::drill::render(&report, self.verbosity.shown()),
@@ -83,9 +79,4 @@ impl DrillCommand {
         };
         Ok(Status::of(!report.errors.is_empty(), fails))
     }
-}
-
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').ok_or("expected KEY=VALUE, such as topology.kubernetes.io/zone=a")?;
-    Ok((pair.0.to_owned(), pair.1.to_owned()))
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::analysis::drill::{Disruption, DrillRunner};
+use crate::analysis::drill::{Disruptions, DrillRunner, LostLabel};
 use crate::analysis::rebalance::{Move, MoveDecision, MovePlanner};
 use crate::analysis::{LiveCluster, audit, drill};
 use crate::cluster::Access;
@@ -54,19 +54,20 @@ impl Stored {
         (json, plain(&render::audit::render(&audit, &Access::default(), shown)))
     }
 
-    /// The same for `drill`, or its error. Each word of `event` is a node to drain, or a `KEY=VALUE` to lose.
+    /// The same for `drill`, or its error. Each word of `event` is a node to drain, a `KEY=VALUE` to lose,
+    /// or a `KEY=*` to lose value by value.
     pub fn drill(&self, event: &str) -> (Value, String) {
         let drain: Vec<String> =
             event.split_whitespace().filter(|word| !word.contains('=')).map(String::from).collect();
-        let lose = event.split_whitespace().filter_map(|word| word.split_once('='));
-        let lose: Vec<(String, String)> = lose.map(|(key, value)| (key.into(), value.into())).collect();
+        let lose = event.split_whitespace().filter(|word| word.contains('='));
+        let lose: Vec<LostLabel> = lose.map(|word| word.trim_end_matches("=*").parse().expect("a label")).collect();
         let live = self.live();
-        let mut runner = DrillRunner::new(&live);
-        let report = match Disruption::named(&self.snapshot.topology, &drain, &lose) {
-            Ok(Some(event)) => drill::DrillReport::of_one(&mut runner, &event, Gaps::default()),
-            Ok(None) => drill::DrillReport::of_all(&mut runner, Gaps::default(), &|_, _| {}).expect("a node"),
+        let events = match Disruptions::asked_for(&live, &drain, &lose) {
+            Ok(events) => events,
             Err(error) => return (Value::Null, error),
         };
+        let report =
+            drill::DrillReport::of(&mut DrillRunner::new(&live), &events, Gaps::default(), &|_, _| {}).expect("a node");
         (json!(report), plain(&render::drill::render(&report, Shown::ForAction)))
     }
 
@@ -93,7 +94,7 @@ impl Stored {
     pub fn next_move(&self) -> Value {
         let snapshot = &self.snapshot;
         let name = |node: &usize| &self.snapshot.topology.node_at(*node).name;
-        match self.planner(|mut planner| planner.next()) {
+        match self.planner(|mut planner| planner.next_among(&planner.group.members)) {
             MoveDecision::Apart => Value::Null,
             MoveDecision::Blocked { blocker, .. } => blocker.to_string().into(),
             MoveDecision::Move(Move { pod, surges, key, steering, feasible_nodes, .. }) => {

@@ -47,9 +47,17 @@ fn repair(arrived: &PodTemplate, annotations: &Labels, assessment: &Assessment) 
         operations.extend(assessment.changes.iter().filter_map(|change| editor.make(change)));
     }
     let was_marked = arrived.kind != Kind::DaemonSet && assessment.earlier.as_ref().is_some_and(|record| record.hard);
+    let mut labels = arrived.labels.clone();
     if assessment.plan.is_hard || was_marked {
         let mark = assessment.plan.is_hard.then_some(names::REMEDY_HARD);
-        operations.extend(set_metadata("labels", &arrived.labels, names::REMEDY_LABEL, mark));
+        operations.extend(set_metadata("labels", &labels, names::REMEDY_LABEL, mark));
+        // The next operation must not create the map again.
+        labels.extend(mark.map(|mark| (names::REMEDY_LABEL.to_owned(), mark.to_owned())));
+    }
+    if assessment.replaces_record && arrived.kind != Kind::DaemonSet {
+        let has_term = assessment.plan.is_hard && assessment.plan.placement.has_anti_affinity_remedy();
+        let mark = has_term.then_some(names::ANTI_AFFINITY_REQUIRED);
+        operations.extend(set_metadata("labels", &labels, names::ANTI_AFFINITY_LABEL, mark));
     }
     if assessment.replaces_record {
         operations.extend(set_metadata("annotations", annotations, names::APPLIED, assessment.record.as_deref()));

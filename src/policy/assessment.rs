@@ -82,7 +82,13 @@ fn steps(undone: Option<Undone>, plan: &mut Plan) -> (Vec<Change>, Option<Record
 
 fn has_died(case: Case, record: &Record) -> bool {
     let nodes = case.topology.usable(&case.template.placement, &case.template.tolerations);
-    record.edits.iter().filter_map(Edit::added_key).any(|key| !case.can_spread_on(key, &nodes))
+    record.edits.iter().any(|edit| {
+        let Some(key) = edit.added_key() else { return false };
+        // Anti-affinity is the remedy for a level that only some nodes have a label for.
+        let is_term = matches!(edit, Edit::AddRequiredAntiAffinity(_) | Edit::AddPreferredAntiAffinity(_));
+        let is_on_a_level = is_term && nodes.coverage(key).divides();
+        !is_on_a_level && !case.can_spread_on(key, &nodes)
+    })
 }
 
 impl Assessment {

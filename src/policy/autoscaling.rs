@@ -2,7 +2,7 @@
 
 use super::settings::{Elastic, Settings};
 use crate::snapshot::Nodes;
-use crate::snapshot::keys::{HOSTNAME, Level};
+use crate::snapshot::keys::{HOSTNAME, StandardKey};
 
 const KARPENTER_LABELS: [&str; 2] = ["karpenter.sh/nodepool", "karpenter.sh/provisioner-name"];
 const CLOUD_POOL_LABELS: [&str; 6] = [
@@ -42,7 +42,7 @@ impl NodeAutoscaling {
         match self {
             Self::Fixed | Self::Possible => false,
             Self::Declared => key == HOSTNAME,
-            Self::Karpenter => key == HOSTNAME || Level::of(key) == Some(Level::Zone),
+            Self::Karpenter => key == HOSTNAME || StandardKey::of(key) == Some(StandardKey::Zone),
         }
     }
 }

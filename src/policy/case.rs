@@ -2,10 +2,11 @@
 
 use super::autoscaling::NodeAutoscaling;
 use super::facts::{Facts, Lookup, Need};
+use super::levels::{WorkloadLevels, is_taken_as_standard};
 use super::settings::{Action, Settings};
 use super::{Availability, Rule};
 use crate::scheduler::{Pdbs, PendingCause};
-use crate::snapshot::keys::{HOSTNAME, Level, ZONES};
+use crate::snapshot::keys::{HOSTNAME, StandardKey, ZONES};
 use crate::snapshot::{Claim, KeyState, Nodes, Pod, Snapshot, Topology, WorkloadSet};
 use crate::workload::{Controller, Kind, Labels, Operator, Placement, PodTemplate, Selector};
 
@@ -140,7 +141,11 @@ impl<'a> Case<'a> {
 
     /// Whether `key` names a failure domain, so that another can stand in for it without changing what was meant.
     pub(super) fn is_failure_domain(self, key: &str) -> bool {
-        Level::of(key).is_some() || self.settings.fallbacks().any(|fallback| fallback == key)
+        StandardKey::of(key).is_some() || self.settings.fallbacks().any(|fallback| fallback == key)
+    }
+
+    pub(super) fn levels(self) -> WorkloadLevels<'a> {
+        WorkloadLevels::new(self.template, self.topology, self.settings)
     }
 
     pub(super) fn autoscaling(self, nodes: &Nodes) -> NodeAutoscaling {
@@ -174,18 +179,22 @@ impl<'a> Case<'a> {
     /// Karpenter would buy a node for each replica.
     pub(super) fn fallback_without_new_nodes(self, key: &str, nodes: &Nodes) -> Option<&'a str> {
         let found = self.alternatives(key).find(|candidate| self.can_spread_on(candidate, nodes)).unwrap_or(HOSTNAME);
-        let is_narrowed_to_nodes = found == HOSTNAME && Level::of(key) != Some(Level::Host);
+        let is_narrowed_to_nodes = found == HOSTNAME && StandardKey::of(key) != Some(StandardKey::Host);
         (!is_narrowed_to_nodes || self.autoscaling(nodes) != NodeAutoscaling::Karpenter).then_some(found)
     }
 
     /// The keys that can take the place of `key`, the most like it first.
     fn alternatives(self, key: &str) -> impl Iterator<Item = &'a str> {
-        let level = Level::of(key);
-        let spellings = level.into_iter().flat_map(Level::spellings);
-        let zones = ZONES.iter().filter(move |_| level == Some(Level::Region));
-        let is_wide = matches!(level, Some(Level::Zone | Level::Region));
+        let standard_key = StandardKey::of(key);
+        let spellings = standard_key.into_iter().flat_map(StandardKey::spellings);
+        let zones = ZONES.iter().filter(move |_| standard_key == Some(StandardKey::Region));
+        let is_wide = matches!(standard_key, Some(StandardKey::Zone | StandardKey::Region));
         let narrower = self.settings.fallbacks().skip_while(move |fallback| !is_wide && *fallback != key);
-        let candidates = spellings.chain(zones).map(|candidate| -> &'a str { candidate }).chain(narrower);
-        candidates.filter(move |candidate| *candidate != key)
+        let standard =
+            spellings.chain(zones).filter(move |spelling| is_taken_as_standard(spelling, self.template, self.settings));
+        let candidates = standard.map(|candidate| -> &'a str { candidate }).chain(narrower);
+        candidates.filter(move |candidate| {
+            *candidate != key && self.settings.ignored_keys().all(|ignored| ignored != *candidate)
+        })
     }
 }

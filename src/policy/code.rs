@@ -12,6 +12,7 @@ pub enum Code {
     HardSpreadKeyMissing,
     HardSpreadInOneDomain,
     SoftSpreadKeyMissing,
+    NodesShareFailureDomain,
     NoSpreadRule,
     NodeTermsOred,
     NodeTermsMergeOutdated,

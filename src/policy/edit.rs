@@ -23,7 +23,7 @@ pub enum Edit {
         old: Vec<NodeTerm>,
         new: Vec<NodeTerm>,
     },
-    /// `new` is `old`, which may be empty, with some nodes ruled out by name.
+    /// `new` is `old`, which may be empty, with some nodes ruled out by name or by label.
     ExcludeNodes {
         old: Vec<NodeTerm>,
         new: Vec<NodeTerm>,

@@ -2,7 +2,7 @@
 
 use super::{Case, Need};
 use crate::snapshot::Nodes;
-use crate::snapshot::keys::{HOSTNAME, Level};
+use crate::snapshot::keys::{HOSTNAME, StandardKey};
 use crate::workload::{PodTerm, Selector};
 
 /// A dead rule that holds no pod back.
@@ -18,9 +18,12 @@ pub(super) fn excuse(case: Case, nodes: &Nodes, dead_rule: &DeadRule) -> Result<
     if let Some(rule) = hard_rule_in_its_place(case, nodes, dead_rule) {
         return Ok(Some(format!("its own {rule} parts the replicas")));
     }
+    Ok(selects_only_one_replica(case, dead_rule.selector)?.then(|| "it selects only the one replica".to_owned()))
+}
+
+pub(super) fn selects_only_one_replica(case: Case, selector: &Selector) -> Result<bool, Need> {
     let is_alone = case.controller()?.is_some_and(|controller| controller.replicas <= 1 && !controller.may_grow);
-    Ok((is_alone && case.is_only_about_itself(dead_rule.selector)?)
-        .then(|| "it selects only the one replica".to_owned()))
+    Ok(is_alone && case.is_only_about_itself(selector)?)
 }
 
 /// One of the author's that works, and does at least what a remedy would.
@@ -40,7 +43,7 @@ fn hard_rule_in_its_place(case: Case, nodes: &Nodes, dead_rule: &DeadRule) -> Op
     };
     let term = template.placement.affinity.pod_anti_affinity.required.iter().find(parts);
     let takes_any_key =
-        fallback_key == HOSTNAME && !dead_rule.is_required && Level::of(dead_rule.key) != Some(Level::Host);
+        fallback_key == HOSTNAME && !dead_rule.is_required && StandardKey::of(dead_rule.key) != Some(StandardKey::Host);
     let spread = template.placement.hard_constraints().find(|one| {
         (one.topology_key == fallback_key || takes_any_key) && holds(&one.topology_key, one.selector(&template.labels))
     });

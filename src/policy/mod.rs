@@ -18,6 +18,7 @@ mod edit;
 mod facts;
 mod finding;
 mod harmless;
+pub mod levels;
 mod namespaces;
 mod obstacle;
 mod other_workloads;

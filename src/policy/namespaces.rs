@@ -82,6 +82,11 @@ impl Policy {
         deciding.filter(|(scope, _)| scope.needs_labels())?.1.entry.as_deref()
     }
 
+    /// Those of a namespace that no entry matches.
+    pub fn general(&self) -> &Settings {
+        &self.general
+    }
+
     /// Those of any namespace.
     pub fn all(&self) -> impl Iterator<Item = &Settings> {
         [&self.general].into_iter().chain(self.entries.iter().map(|(_, settings)| settings))

@@ -145,6 +145,8 @@ pub(super) fn exemption(case: Case) -> Option<&'static str> {
         Some("it names its node, and skips the scheduler")
     } else if template.kind == Kind::Pod && template.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") {
         Some("it is a DaemonSet's pod, whose node is chosen from the template")
+    } else if template.has_scheduling_group {
+        Some("it has a schedulingGroup, which is placed as a whole")
     } else if !case.settings.is_kube_scheduler(&template.scheduler_name) {
         Some("another scheduler places it")
     } else {

@@ -1,14 +1,14 @@
-//! What a workload would lose with one node, one zone or one of the site's own failure domains,
-//! given where its replicas are now.
+//! What a workload would lose with one node, or one failure domain of any level, given where its replicas are now.
 
 use std::cmp::Reverse;
 use std::fmt;
 
 use serde::Serialize;
 
+use super::levels::WorkloadLevels;
 use super::{Availability, RunningPods, Service, Settings};
-use crate::snapshot::keys::{HOSTNAME, Level, ZONES};
-use crate::snapshot::{DomainCounts, Nodes, Pod, Topology};
+use crate::snapshot::keys::HOSTNAME;
+use crate::snapshot::{DomainCounts, LevelKind, Nodes, Pod, Topology};
 use crate::workload::PodTemplate;
 
 /// Worst first. A node fails far more often than a zone.
@@ -16,7 +16,7 @@ use crate::workload::PodTemplate;
 #[serde(rename_all = "lowercase")]
 pub enum RiskLevel {
     Node,
-    /// Or one of the policy's fallback keys.
+    /// Or a failure domain of any other level above the node.
     Zone,
 }
 
@@ -34,7 +34,10 @@ pub enum Loss {
 pub struct Risk {
     pub with: RiskLevel,
     pub loses: Loss,
-    /// The node or the zone.
+    /// Absent for a node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub level: Option<LevelKind>,
+    /// The node, or the value of `key`.
     pub domain: String,
     pub replicas_there: usize,
     /// Whether some placement on the usable nodes would lose less.
@@ -50,13 +53,6 @@ pub struct Risk {
     is_a_fault: bool,
 }
 
-/// The keys above the node along which a cluster fails: its zones, and the policy's fallbacks.
-pub fn failure_keys<'a>(topology: &Topology, settings: &'a Settings) -> Vec<&'a str> {
-    let divides = |key: &&str| topology.all().coverage(key).domains > 1;
-    let fallbacks = settings.fallbacks().filter(|key| *key != HOSTNAME && !ZONES.contains(key));
-    ZONES.into_iter().find(divides).into_iter().chain(fallbacks.filter(divides)).collect()
-}
-
 /// Each domain whose loss would cost the service something, the worst of each key first. `template` is that of one of
 /// the running pods, as its author wrote it.
 pub fn of(running: RunningPods, template: &PodTemplate, usable: &Nodes, settings: &Settings) -> Vec<Risk> {
@@ -64,14 +60,16 @@ pub fn of(running: RunningPods, template: &PodTemplate, usable: &Nodes, settings
     of_pods(&ready, running, template, usable, settings)
 }
 
-/// For each key, the worst risk that its placement is at fault for. Pods that are not ready count, so that the answer
-/// does not change with their health.
+/// For each key, the worst risk that its placement is at fault for, the narrowest level first. Pods that are not ready
+/// count, so that the answer does not change with their health.
 pub fn stackings(running: RunningPods, template: &PodTemplate, usable: &Nodes, settings: &Settings) -> Vec<Risk> {
     let is_placed = |pod: &&Pod| !pod.node.is_empty() && !running.snapshot.is_on_a_dead_node(pod);
     let placed: Vec<&Pod> = running.pods.iter().copied().filter(is_placed).collect();
     let mut risks = of_pods(&placed, running, template, usable, settings);
     risks.dedup_by(|next, worst| next.key == worst.key);
     risks.retain(|risk| risk.is_a_fault);
+    let above_the_node = risks.partition_point(|risk| risk.with == RiskLevel::Node);
+    risks[above_the_node..].reverse();
     risks
 }
 
@@ -85,40 +83,39 @@ fn of_pods(
     let Some(availability) = running.availability else { return Vec::new() };
     let availability = availability.with_ready(pods.len());
     let snapshot = running.snapshot;
-    let spreading_keys: Vec<&str> = template.spreading_rules(&template.placement).map(|rule| rule.key).collect();
-    let cost_of_losing = |lost: usize| loss(availability, lost, !spreading_keys.is_empty());
-    let is_replaced = template.owner.as_ref().is_some_and(|owner| settings.recreates(owner));
-    let packs_on_purpose = template.placement.attracting_affinity().is_some();
-    let wide = failure_keys(&snapshot.topology, settings);
-    let levels = [(RiskLevel::Node, HOSTNAME)].into_iter().chain(wide.iter().map(|key| (RiskLevel::Zone, *key)));
+    let asks_to_be_spread = template.spreading_rules(&template.placement).next().is_some();
+    let cost_of_losing = |lost: usize| loss(availability, lost, asks_to_be_spread);
+    let levels = WorkloadLevels::new(template, &snapshot.topology, settings);
+    let meant = levels.meant_to_be_spread_over(usable);
 
     let mut risks = Vec::new();
-    for (with, key) in levels {
+    for level in [None].into_iter().chain(levels.all.iter().map(Some)) {
+        let (with, key) = level.map_or((RiskLevel::Node, HOSTNAME), |level| (RiskLevel::Zone, &level.key));
         let domain_of = |pod| domain_of(pod, with, key, &snapshot.topology);
         let DomainCounts(counts) = pods.iter().copied().filter_map(domain_of).collect();
         let mut fullest_first: Vec<(&str, usize)> = counts.into_iter().collect();
         fullest_first.sort_by_key(|(_, replicas)| Reverse(*replicas));
         for (domain, replicas_there) in fullest_first {
             let Some(loses) = cost_of_losing(replicas_there) else { break };
-            let usable_domains = if with == RiskLevel::Node { usable.len() } else { usable.coverage(key).domains };
+            let usable_domains =
+                if with == RiskLevel::Node { usable.len() } else { usable.coverage(key).failure_domains() };
             let is_avoidable = usable_domains > 1
-                && cost_of_losing(pods.len().div_ceil(usable_domains)).is_none_or(|at_best| at_best > loses);
+                && cost_of_losing(fewest_in_the_fullest(pods.len(), template, usable, key))
+                    .is_none_or(|at_best| at_best > loses);
             let is_pinned = |pod: &&Pod| {
                 let claims = snapshot.claims_of(&Pod { is_replacement: true, ..Pod::clone(pod) });
                 claims.iter().any(|claim| claim.affinity.is_some())
-                    && usable.clone().reaching(&claims).coverage(key).domains < 2
+                    && usable.clone().reaching(&claims).coverage(key).failure_domains() < 2
             };
             let pinned = pods.iter().copied().filter(|pod| domain_of(pod) == Some(domain)).filter(is_pinned);
-            // A rule about zones is about the key that stands in for them, too.
-            let means_it =
-                |own: &&str| *own == key || (Level::of(own) == Some(Level::Zone) && wide.first() == Some(&key));
-            let is_meant_to_be_apart = match with {
-                RiskLevel::Node => !spreading_keys.is_empty() || (is_replaced && !packs_on_purpose),
-                RiskLevel::Zone => spreading_keys.iter().any(means_it),
+            let is_meant_to_be_apart = match level {
+                None => levels.is_meant_to_be_spread(),
+                Some(level) => meant.iter().any(|one| one.key == level.key),
             };
             risks.push(Risk {
                 with,
                 loses,
+                level: level.map(|level| level.kind),
                 domain: domain.to_owned(),
                 replicas_there,
                 is_avoidable,
@@ -131,6 +128,17 @@ fn of_pods(
         }
     }
     risks
+}
+
+/// How many replicas the fullest domain has in the best placement. With one replica to a node, a small domain cannot
+/// take its share.
+fn fewest_in_the_fullest(replicas: usize, template: &PodTemplate, usable: &Nodes, key: &str) -> usize {
+    let even = replicas.div_ceil(usable.coverage(key).failure_domains().max(1));
+    if even == 1 || replicas > usable.len() || !template.takes_a_node_each() {
+        return even;
+    }
+    let sizes: Vec<usize> = usable.failure_domains(key).map(|domain| domain.len()).collect();
+    (even..replicas).find(|most| sizes.iter().map(|size| size.min(most)).sum::<usize>() >= replicas).unwrap_or(replicas)
 }
 
 fn loss(availability: Availability, lost: usize, asks_to_be_spread: bool) -> Option<Loss> {
@@ -155,13 +163,9 @@ impl Risk {
         domain_of(pod, self.with, &self.key, topology) == Some(&self.domain)
     }
 
-    /// "node", "zone", or the site's own key.
+    /// Such as "node" or "rack".
     pub fn unit(&self) -> &str {
-        match self.with {
-            RiskLevel::Node => "node",
-            RiskLevel::Zone if ZONES.contains(&self.key.as_str()) => "zone",
-            RiskLevel::Zone => &self.key,
-        }
+        self.level.map_or("node", |kind| kind.word().unwrap_or(&self.key))
     }
 }
 

@@ -72,11 +72,15 @@ pub enum Action {
     Off,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping with `fallbacks` or `elastic`")]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a mapping with `discover`, `fallbacks`, `ignore` or `elastic`")]
 pub struct TopologySettings {
-    /// Node labels for the site's own failure domains, widest first. They are tried before hostname.
+    /// Whether to find hypervisors, racks and other failure domains in the nodes' labels.
+    pub discover: bool,
+    /// Node labels for more failure domains, widest first. They count even where discovery is off.
     pub fallbacks: Vec<LabelKey>,
+    /// Node labels that are no failure domains here, whatever their names say.
+    pub ignore: Vec<LabelKey>,
     /// Whether a Pending pod can bring a node. `auto` goes by Karpenter's and the clouds' node pool labels.
     #[schemars(extend("enum" = ["auto", true, false, "true", "false"]), with = "Value")]
     pub elastic: Elastic,
@@ -140,6 +144,12 @@ pub struct OwnerKind {
 #[schemars(rename = "Patience", schema_with = "syntax::duration_or_never")]
 pub struct DurationOrNever(pub Option<Duration>);
 
+impl Default for TopologySettings {
+    fn default() -> Self {
+        Self { discover: true, fallbacks: Vec::new(), ignore: Vec::new(), elastic: Elastic::default() }
+    }
+}
+
 impl Default for Owners {
     fn default() -> Self {
         let skip = COMPARING_OPERATORS.map(|(kind, group)| OwnerKind { kind: kind.into(), group: group.into() });
@@ -175,6 +185,10 @@ impl Settings {
 
     pub fn fallbacks(&self) -> impl Iterator<Item = &str> + Clone {
         self.topology.fallbacks.iter().map(|key| key.0.as_str())
+    }
+
+    pub fn ignored_keys(&self) -> impl Iterator<Item = &str> + Clone {
+        self.topology.ignore.iter().map(|key| key.0.as_str())
     }
 
     /// Whether this owner is known to replace a pod that is removed.

@@ -17,6 +17,9 @@ pub struct Steering {
     /// Nodes that the scheduler might choose, and that are down or have failed a replacement.
     #[serde(default, rename = "excludedNodes", skip_serializing_if = "Vec::is_empty")]
     pub excluded_nodes: Vec<String>,
+    /// `NotIn` requirements, in place of a constraint on a key that some nodes lack.
+    #[serde(default, rename = "excludedDomains", skip_serializing_if = "Vec::is_empty")]
+    pub excluded_domains: Vec<Requirement>,
 }
 
 impl Steering {
@@ -47,21 +50,34 @@ impl Steering {
         }
         if let Some(edit) = self.exclusion(planned) {
             fix.edits.push(edit);
-            parts.push(format!("not on {}", listing(&self.excluded_nodes, self.excluded_nodes.len())));
+            let domains = self
+                .excluded_domains
+                .iter()
+                .flat_map(|one| one.values.iter().map(|value| format!("{}={value}", one.key)));
+            let places: Vec<String> = self.excluded_nodes.iter().cloned().chain(domains).collect();
+            parts.push(format!("not on {}", listing(&places, places.len())));
         }
         fix.summary = format!("{}, for this pod only", parts.join(", and "));
         (!parts.is_empty()).then_some(fix)
     }
 
     fn exclusion(&self, placement: &Placement) -> Option<Edit> {
-        if self.excluded_nodes.is_empty() || !self.excluded_nodes.iter().all(|name| is_dns_name(name)) {
+        let is_valid = self.excluded_nodes.iter().all(|name| is_dns_name(name))
+            && self
+                .excluded_domains
+                .iter()
+                .all(|one| one.operator == Operator::NotIn && validate::requirement(one).is_ok());
+        if !is_valid || (self.excluded_nodes.is_empty() && self.excluded_domains.is_empty()) {
             return None;
         }
         let old = placement.node_terms().unwrap_or_default();
-        Some(Edit::ExcludeNodes { old: old.to_vec(), new: excluding(old, &self.excluded_nodes) })
+        Some(Edit::ExcludeNodes {
+            old: old.to_vec(),
+            new: excluding(old, &self.excluded_nodes, &self.excluded_domains),
+        })
     }
 
-    /// Rules out its excluded nodes, as admission will.
+    /// Rules out its excluded nodes and domains, as admission will.
     pub fn exclude_nodes(&self, placement: &mut Placement) {
         if let Some(change) = self.exclusion(placement).and_then(|edit| edit.change_to(placement)) {
             change.apply(placement);
@@ -74,14 +90,19 @@ fn changed(old: &Constraint, new: Constraint) -> Option<Edit> {
 }
 
 /// A field's requirement takes one value. An empty term matches no node, and stays that way.
-pub(super) fn excluding(terms: &[NodeTerm], nodes: &[String]) -> Vec<NodeTerm> {
-    let requirements = || nodes.iter().map(|name| Requirement::new("metadata.name", Operator::NotIn, name));
+pub(super) fn excluding(terms: &[NodeTerm], nodes: &[String], domains: &[Requirement]) -> Vec<NodeTerm> {
+    let by_name = || nodes.iter().map(|name| Requirement::new("metadata.name", Operator::NotIn, name));
     if terms.is_empty() {
-        return vec![NodeTerm { match_fields: requirements().collect(), ..NodeTerm::default() }];
+        return vec![NodeTerm {
+            match_expressions: domains.to_vec(),
+            match_fields: by_name().collect(),
+            ..NodeTerm::default()
+        }];
     }
     let mut terms = terms.to_vec();
     for term in terms.iter_mut().filter(|term| !term.is_empty()) {
-        term.match_fields.extend(requirements());
+        term.match_expressions.extend_from_slice(domains);
+        term.match_fields.extend(by_name());
     }
     terms
 }

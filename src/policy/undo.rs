@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::record::Record;
 use super::steering::excluding;
 use super::{Change, Edit};
-use crate::workload::{Clause, Constraint, Kind, NodeTerm, Placement, PodTemplate, Requirement, RuleList, validate};
+use crate::workload::{
+    Clause, Constraint, Kind, NodeTerm, Operator, Placement, PodTemplate, Requirement, RuleList, validate,
+};
 use crate::{limits, names};
 
 pub struct Undone {
@@ -121,11 +123,13 @@ fn is_merge_of(new: &[NodeTerm], old: &[NodeTerm]) -> bool {
         && clauses(new, |term| &term.match_fields) == clauses(old, |term| &term.match_fields)
 }
 
-/// Whether `new` only adds nodes' names to `old`, so that undoing it brings in nothing.
+/// Whether `new` only adds exclusions to `old`, so that undoing it brings in nothing.
 fn is_exclusion_from(new: &[NodeTerm], old: &[NodeTerm]) -> bool {
     let position = old.iter().position(|term| !term.is_empty()).unwrap_or(0);
-    let written = old.get(position).map_or(0, |term| term.match_fields.len());
-    let added = new.get(position).into_iter().flat_map(|term| term.match_fields.iter().skip(written));
-    let names: Vec<String> = added.flat_map(|requirement| requirement.values.iter().cloned()).collect();
-    !names.is_empty() && excluding(old, &names) == new
+    let written = old.get(position).cloned().unwrap_or_default();
+    let Some(extended) = new.get(position) else { return false };
+    let by_name = extended.match_fields.iter().skip(written.match_fields.len());
+    let names: Vec<String> = by_name.flat_map(|requirement| requirement.values.iter().cloned()).collect();
+    let domains = extended.match_expressions.get(written.match_expressions.len()..).unwrap_or_default();
+    new != old && domains.iter().all(|one| one.operator == Operator::NotIn) && excluding(old, &names, domains) == new
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::failure_domains::failure_domains;
 use super::{BAD, DIM, Drawing, GOOD, PLAIN, Page, STRONG, Shown, findings, footer, kubectl};
 use crate::analysis::audit::{Audit, Explanation, PlannedMove, State, WorkloadAudit};
 use crate::cluster::Access;
@@ -51,6 +52,7 @@ pub fn json(audit: &Audit, access: &Access) -> String {
 
 pub fn render(audit: &Audit, access: &Access, shown: Shown) -> String {
     let mut page = Page::default();
+    failure_domains(&mut page, audit);
     nodes(&mut page, audit);
     // With no word on why a workload is fine, what it would lose is worth knowing.
     let needs_action = |one: &WorkloadAudit| {
@@ -121,10 +123,15 @@ fn details(page: &mut Page, workload: &WorkloadAudit, access: &Access, shown: Sh
         page.line(1, PLAIN, format!("now   {}", Drawing::fitting([tally]).line(tally)));
     }
     let stacked = workload.entry.findings.iter().find(|item| item.code == Code::ReplicasStacked);
-    let is_reported = |risk: &Risk| stacked.is_some_and(|item| item.finding.fault.about == [&*risk.key, &*risk.domain]);
-    // The loss of a zone is no news if that of one node costs as much.
-    let is_implied =
-        |risk: &Risk| workload.risks.first().is_some_and(|first| first.with < risk.with && first.loses == risk.loses);
+    let is_reported = |risk: &Risk| {
+        stacked.is_some_and(|item| item.finding.fault.about.chunks(2).any(|about| about == [&*risk.key, &*risk.domain]))
+    };
+    // The loss of a zone is no news if that of one node costs as much, unless only the former can be avoided.
+    let is_implied = |risk: &Risk| {
+        workload.risks.first().is_some_and(|first| {
+            first.with < risk.with && first.loses == risk.loses && (first.is_avoidable || !risk.is_avoidable)
+        })
+    };
     let worst_of_each_key = workload.risks.chunk_by(|a, b| a.key == b.key).map(|risks| &risks[0]);
     for risk in worst_of_each_key.filter(|risk| !is_reported(risk) && !is_implied(risk)) {
         let domains = count(risk.usable_domains, &format!("usable {}", risk.unit()));

@@ -73,7 +73,8 @@ fn ranked(page: &mut Page, ranking: &[Drill], shown: Shown) {
 fn detailed(page: &mut Page, drill: &Drill, verdict: Verdict, shown: Shown) {
     let style = if verdict == Verdict::Safe { GOOD } else { BAD };
     let outages = if drill.outages == 0 { "no outage".to_owned() } else { count(drill.outages, "outage") };
-    page.line(0, style.bold(), format!("drill {}: {outages}; {}", drill.event, verdict.word()));
+    let domains = if drill.domains.is_empty() { String::new() } else { format!(" ({})", drill.domains.join(" and ")) };
+    page.line(0, style.bold(), format!("drill {}{domains}: {outages}; {}", drill.event, verdict.word()));
     if let Some([before, after]) = drill.drawings.as_ref()
         && drill.pods > 0
     {

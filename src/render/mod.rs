@@ -4,6 +4,7 @@ pub mod audit;
 mod diff;
 mod drawing;
 pub mod drill;
+mod failure_domains;
 mod findings;
 pub mod fix;
 mod footer;

@@ -209,6 +209,11 @@ impl<'a> SimulatedCluster<'a> {
         self.domains(DomainKind::Label(key.to_owned()))
     }
 
+    /// The same, where a node that lacks the key is a domain of its own.
+    pub fn failure_domains_of(&self, key: &str) -> Rc<Domains> {
+        self.domains(DomainKind::FailureDomain(key.to_owned()))
+    }
+
     fn domains(&self, domain_kind: DomainKind) -> Rc<Domains> {
         let divide = |domain_kind: &DomainKind| Rc::new(Domains::new(self.topology, domain_kind));
         self.shared.borrow_mut().domains.entry(domain_kind).or_insert_with_key(divide).clone()

@@ -17,6 +17,8 @@ pub struct Domains {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum DomainKind {
     Label(String),
+    /// The same, and each node that lacks the label is a domain of its own.
+    FailureDomain(String),
     EachNode,
     Nothing,
 }
@@ -24,10 +26,15 @@ pub enum DomainKind {
 impl Domains {
     pub fn new(topology: &Topology, domain_kind: &DomainKind) -> Self {
         let total = topology.len();
+        let labelled = |key: &str| {
+            let domains = topology.columns.get(key).into_iter().flat_map(|column| &column.domains);
+            domains.map(|(_, members)| members.positions())
+        };
         let (key, groups): (&str, Vec<Vec<usize>>) = match domain_kind {
-            DomainKind::Label(key) => {
-                let domains = topology.columns.get(key.as_str()).into_iter().flat_map(|column| &column.domains);
-                (key, domains.map(|(_, members)| members.positions()).collect())
+            DomainKind::Label(key) => (key, labelled(key).collect()),
+            DomainKind::FailureDomain(key) => {
+                let unlabelled = topology.all().lacking(key);
+                (key, labelled(key).chain(unlabelled.positions().map(|node| vec![node])).collect())
             }
             DomainKind::EachNode => ("", (0..total).map(|node| vec![node]).collect()),
             DomainKind::Nothing => ("", vec![(0..total).collect()]),
@@ -39,6 +46,17 @@ impl Domains {
         let is_unique = groups.iter().all(|nodes| nodes.len() == 1);
         let members = groups.into_iter().map(|nodes| Members::new(nodes, total)).collect();
         Self { key: key.to_owned(), of_node, members, is_unique }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Whether each of these lies inside one of `wider`.
+    pub(super) fn lie_within(&self, wider: &Self) -> bool {
+        self.members
+            .iter()
+            .all(|members| members.positions().windows(2).all(|pair| wider.of(pair[0]) == wider.of(pair[1])))
     }
 
     pub fn of(&self, node: usize) -> Option<usize> {

@@ -1,5 +1,6 @@
 //! Well-known node labels, and their other spellings.
 
+use super::LevelKind;
 use crate::text::within_edits;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -8,26 +9,32 @@ pub const REGION: &str = "topology.kubernetes.io/region";
 pub const ZONES: [&str; 3] = [ZONE, "failure-domain.beta.kubernetes.io/zone", "zone"];
 pub const REGIONS: [&str; 3] = [REGION, "failure-domain.beta.kubernetes.io/region", "region"];
 
-/// The kinds of failure domain that Kubernetes itself names.
+/// Sites use these for zones and regions, and also for roles.
+pub const BARE_KEYS: [&str; 2] = [ZONES[2], REGIONS[2]];
+
+/// The topology keys that Kubernetes itself defines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Level {
+pub enum StandardKey {
     Region,
     Zone,
     Host,
 }
 
-impl Level {
-    /// The level that a key means, however it is spelt. A vendor's own zone label is not guessed at.
+impl StandardKey {
+    /// The one that a key means, however it is spelt. A key under a site's or a vendor's prefix is never a slip.
     pub fn of(key: &str) -> Option<Self> {
-        let exact = [Self::Zone, Self::Host, Self::Region].into_iter().find(|level| level.spellings().contains(&key));
+        let exact = [Self::Zone, Self::Host, Self::Region].into_iter().find(|known| known.spellings().contains(&key));
         exact.or_else(|| {
             let key = key.to_ascii_lowercase();
             let (prefix, name) = key.rsplit_once('/').unwrap_or(("", &key));
-            let is_upstream = prefix.ends_with("kubernetes.io")
-                || prefix.ends_with("k8s.io")
+            let is_upstream = prefix == "k8s.io"
+                || prefix.ends_with(".kubernetes.io")
+                || prefix.ends_with(".k8s.io")
                 || ["kubernetes.io", "topology.kubernetes.io"].iter().any(|right| within_edits(prefix, right, 2));
             let means = |right: &str| if is_upstream { within_edits(name, right, 1) } else { key == right };
-            if within_edits(name, "hostname", 1)
+            if LevelKind::of(&key).is_some_and(|kind| kind > LevelKind::Zone) {
+                None
+            } else if ((is_upstream || prefix.is_empty()) && within_edits(name, "hostname", 1))
                 || within_edits(&key, HOSTNAME, 2)
                 || (is_upstream && matches!(name, "host" | "node" | "nodename"))
             {
@@ -77,6 +84,10 @@ pub fn is_role(key: &str) -> bool {
     key.starts_with("node-role.kubernetes.io/") || matches!(key, "kubernetes.io/role" | "node.kubernetes.io/role")
 }
 
+pub fn is_bare(key: &str) -> bool {
+    BARE_KEYS.contains(&key)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,22 +95,26 @@ mod tests {
     #[test]
     fn recognises_spellings_and_slips() {
         for (key, level) in [
-            ("failure-domain.beta.kubernetes.io/zone", Some(Level::Zone)),
-            ("kubernetes.io/zone", Some(Level::Zone)),
-            ("topology.kubernetes.io/zones", Some(Level::Zone)),
-            ("topology.kubernets.io/zone", Some(Level::Zone)),
-            ("Region", Some(Level::Region)),
-            ("topology.kubernetes.io/hostname", Some(Level::Host)),
-            ("topology.kubernetes.io/node", Some(Level::Host)),
-            ("kubernetes.io/hostnmae", Some(Level::Host)),
-            ("kubernetes.io.hostname", Some(Level::Host)),
-            ("hostname", Some(Level::Host)),
+            ("failure-domain.beta.kubernetes.io/zone", Some(StandardKey::Zone)),
+            ("kubernetes.io/zone", Some(StandardKey::Zone)),
+            ("topology.kubernetes.io/zones", Some(StandardKey::Zone)),
+            ("topology.kubernets.io/zone", Some(StandardKey::Zone)),
+            ("Region", Some(StandardKey::Region)),
+            ("topology.kubernetes.io/hostname", Some(StandardKey::Host)),
+            ("topology.kubernetes.io/node", Some(StandardKey::Host)),
+            ("kubernetes.io/hostnmae", Some(StandardKey::Host)),
+            ("kubernetes.io.hostname", Some(StandardKey::Host)),
+            ("hostname", Some(StandardKey::Host)),
             ("topology.kubernetes.io/rack", None),
             ("kubernetes.io/role", None),
             ("topology.ebs.csi.aws.com/zone", None),
             ("capacity-spread", None),
+            ("hypervisor.example.com/hostname", None),
+            ("hypervisor.kubernetes.io/hostname", None),
+            ("linbit.com/hostname", None),
+            ("topology.cluster.x-k8s.io/host", None),
         ] {
-            assert_eq!(Level::of(key), level, "{key}");
+            assert_eq!(StandardKey::of(key), level, "{key}");
         }
     }
 }

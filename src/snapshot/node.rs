@@ -47,6 +47,13 @@ pub struct Node {
     pub(super) is_cordoned: bool,
 }
 
+/// Where a node is at one level: in the domain that its label names, or else in one of its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FailureDomain<'a> {
+    Labelled(&'a str),
+    Node(&'a str),
+}
+
 /// Why a node takes no pods just now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -70,6 +77,10 @@ impl Node {
     pub fn label(&self, key: &str) -> Option<&str> {
         let position = self.labels.binary_search_by(|label| (*label.key).cmp(key)).ok()?;
         Some(&self.labels[position].value)
+    }
+
+    pub fn failure_domain(&self, key: &str) -> FailureDomain<'_> {
+        self.label(key).map_or(FailureDomain::Node(&self.name), FailureDomain::Labelled)
     }
 
     pub(super) fn has_zone(&self) -> bool {

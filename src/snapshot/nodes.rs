@@ -95,6 +95,11 @@ impl<'a> Nodes<'a> {
     }
 
     #[must_use]
+    pub fn lacking(self, key: &str) -> Self {
+        self.matching(Clause { key, operator: Operator::DoesNotExist, values: &[] })
+    }
+
+    #[must_use]
     pub fn labelled(self, labels: &Labels) -> Self {
         labels.iter().fold(self, |nodes, (key, value)| {
             nodes.matching(Clause { key, operator: Operator::In, values: std::slice::from_ref(value) })
@@ -243,6 +248,12 @@ impl<'a> Nodes<'a> {
         })
     }
 
+    /// The same, and then each node that lacks the key, by itself.
+    pub fn failure_domains(&self, key: &str) -> impl Iterator<Item = Self> {
+        let alone: Vec<usize> = self.clone().lacking(key).positions().collect();
+        self.domains(key).map(|(_, nodes)| nodes).chain(alone.into_iter().map(|node| self.none().with([node])))
+    }
+
     /// Of each domain of `key`, the first node. It takes no longer for many small domains than for a few large ones.
     pub fn first_of_each(&self, key: &str) -> impl Iterator<Item = &'a Node> {
         let all = self.topology.columns.get(key).into_iter().flat_map(|column| &column.domains);
@@ -300,6 +311,16 @@ impl Coverage<'_> {
         } else {
             KeyState::Works
         }
+    }
+
+    /// Its domains, where a node that lacks the key is one of its own.
+    pub fn failure_domains(self) -> usize {
+        self.domains + self.nodes - self.labelled
+    }
+
+    /// Whether there are two of those or more, and one has two nodes.
+    pub fn divides(self) -> bool {
+        self.failure_domains() > 1 && self.domains < self.labelled
     }
 
     pub fn works(self) -> bool {

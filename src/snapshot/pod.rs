@@ -10,13 +10,13 @@ use super::condition::Condition;
 use super::do_not_disrupt::{DoNotDisrupt, unix_time};
 use super::keys::{REGION, ZONE};
 use super::resources::{ContainerStatus, PodResources, Resources};
-use crate::names::REMEDY_LABEL;
+use crate::names::{ANTI_AFFINITY_LABEL, REMEDY_LABEL};
 use crate::workload::read::{list, or_default};
 use crate::workload::{ClaimSource, Invalid, Kind, Labels, Metadata, Selector, parse, revision_labels};
 
 const VPA_ANNOTATION: &str = "vpaUpdates";
-/// Our own mark, and the labels that a pod gets from its node when it is bound, from Kubernetes 1.35.
-const ADDED_LATER: [&str; 3] = [REMEDY_LABEL, ZONE, REGION];
+/// Our own marks, and the labels that a pod gets from its node when it is bound, from Kubernetes 1.35.
+const ADDED_LATER: [&str; 4] = [REMEDY_LABEL, ANTI_AFFINITY_LABEL, ZONE, REGION];
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[expect(clippy::struct_excessive_bools, reason = "they are separate facts about a pod")]

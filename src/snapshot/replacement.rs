@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Claim, ClaimLifetime, Pod, PodResources, Snapshot};
+use crate::names::ANTI_AFFINITY_LABEL;
 use crate::workload::{AFFINITY, CONSTRAINTS, Kind, NodeTerms, PER_POD_LABELS, ordinal};
 use serde_json::Value;
 
@@ -11,6 +12,8 @@ impl Snapshot {
     pub fn replacement_of(&self, old: &Pod) -> Pod {
         let spec = self.spec_of(old);
         let mut new = Pod { is_replacement: true, ..old.clone() };
+        // It would keep a rescued replacement from the domains of its siblings.
+        new.labels.remove(ANTI_AFFINITY_LABEL);
         let is_below_partition = spec.controller.as_ref().is_some_and(|controller| {
             spec.template.owner_kind() == Some(Kind::StatefulSet)
                 && ordinal(&old.name) < Some(controller.first_updated_ordinal)

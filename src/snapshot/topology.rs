@@ -1,12 +1,16 @@
 //! An immutable index of the nodes: which of them a pod can use, and how a key is spread over those.
 
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 
 use foldhash::HashMap;
 
+use super::LevelKind;
+use super::keys::subject;
+use super::levels::{Discovery, Level};
 use super::members::{Members, NodeSet};
 use super::node::{Label, Node};
 use super::taint::{Taint, TaintReason};
+use crate::text::nearest;
 
 #[derive(Debug, Default)]
 pub struct Topology {
@@ -20,6 +24,7 @@ pub struct Topology {
     pub cordoned: NodeSet,
     pub(super) joining_or_leaving: NodeSet,
     pub(super) virtual_nodes: NodeSet,
+    pub(super) levels: RwLock<HashMap<Discovery, Arc<[Level]>>>,
 }
 
 /// A label, and the positions of the nodes that have it.
@@ -65,7 +70,16 @@ impl Topology {
         let columns = by_key.into_iter().map(|(key, domains)| (key.into(), LabelColumn::new(domains, total))).collect();
         let [lasting_taints, passing_taints] = [lasting, passing]
             .map(|taints| taints.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect());
-        Self { nodes, columns, lasting_taints, passing_taints, cordoned, joining_or_leaving, virtual_nodes }
+        Self {
+            nodes,
+            columns,
+            lasting_taints,
+            passing_taints,
+            cordoned,
+            joining_or_leaving,
+            virtual_nodes,
+            levels: RwLock::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -83,6 +97,19 @@ impl Topology {
     /// Every label key on any node, in no particular order.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.columns.keys().map(|key| &**key)
+    }
+
+    /// The key that was most likely meant. `zone` is nearest to `topology.kubernetes.io/zone`, however many letters lie
+    /// between them.
+    pub fn nearest_key(&self, key: &str) -> Option<&str> {
+        let mut known: Vec<&str> = self.keys().collect();
+        known.sort_unstable();
+        let namesakes = known.iter().copied().filter(|other| subject(other) == subject(key));
+        let of_its_kind = known
+            .iter()
+            .copied()
+            .filter(|other| LevelKind::of(other).is_some_and(|kind| LevelKind::of(key) == Some(kind)));
+        nearest(key, namesakes).or_else(|| nearest(key, of_its_kind)).or_else(|| nearest(key, known))
     }
 
     pub fn has_key(&self, key: &str) -> bool {

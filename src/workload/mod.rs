@@ -66,6 +66,8 @@ pub struct PodTemplate {
     pub has_runtime_class: bool,
     pub node_name: String,
     pub scheduler_name: String,
+    /// Whether the scheduler places it together with others, all or none.
+    pub has_scheduling_group: bool,
     /// Whether the scheduler would evict ordinary pods to make room for it.
     pub can_preempt: bool,
 }
@@ -120,6 +122,7 @@ impl PodTemplate {
             has_runtime_class: spec.runtime_class_name.is_some(),
             node_name: spec.node_name.clone(),
             scheduler_name: spec.scheduler_name.clone(),
+            has_scheduling_group: spec.scheduling_group.is_some() || spec.workload_ref.is_some(),
             can_preempt: spec.can_preempt(),
         })
     }
@@ -201,6 +204,17 @@ impl PodTemplate {
         let constraints = placement.constraints.iter().filter(|one| one.selects(&self.labels));
         let all = terms.chain(constraints.map(|one| (&one.topology_key, &one.label_selector, one.is_hard())));
         all.filter_map(|(key, selector, is_hard)| Some(SpreadingRule { key, selector: selector.as_ref()?, is_hard }))
+    }
+
+    /// Whether a host port or its anti-affinity allows only one replica on a node.
+    pub fn takes_a_node_each(&self) -> bool {
+        let mut terms = self.placement.affinity.pod_anti_affinity.required.iter();
+        !self.host_ports.is_empty()
+            || terms.any(|term| {
+                term.topology_key == "kubernetes.io/hostname"
+                    && self.is_selected_by(term)
+                    && self.shares(term.selector(&self.labels))
+            })
     }
 
     /// Whether a spread constraint can say what this term says: it is about this pod's like and no other namespace.

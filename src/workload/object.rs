@@ -113,6 +113,9 @@ pub struct Spec<'a> {
     pub node_name: String,
     #[serde(deserialize_with = "or_default")]
     pub scheduler_name: String,
+    pub scheduling_group: Option<IgnoredAny>,
+    /// What Kubernetes 1.35 has in its place.
+    pub workload_ref: Option<IgnoredAny>,
     pub priority: Option<i32>,
     #[serde(deserialize_with = "or_default")]
     pub priority_class_name: String,

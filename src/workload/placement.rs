@@ -9,6 +9,7 @@ use super::labels::Labels;
 use super::read::{Invalid, list, or_default};
 use super::selector::{Operator, Requirement, Selector, UnknownFields, describe};
 use crate::limits::{NODE_TERMS, POD_RULES};
+use crate::names::ANTI_AFFINITY_LABEL;
 
 /// The most that a preference can weigh.
 pub const FULL_WEIGHT: i32 = 100;
@@ -37,6 +38,10 @@ impl Placement {
 
     pub fn hard_constraints(&self) -> impl Iterator<Item = &Constraint> {
         self.constraints.iter().filter(|constraint| constraint.is_hard())
+    }
+
+    pub fn has_anti_affinity_remedy(&self) -> bool {
+        self.affinity.pod_anti_affinity.required.iter().any(PodTerm::is_a_remedy)
     }
 
     /// The API server allows one constraint for each key and strength.
@@ -227,6 +232,11 @@ impl PodTerm {
             mismatch_label_keys: Vec::new(),
             ..self.clone()
         }
+    }
+
+    /// Whether it is a remedy's, which is only about the pods that have one too.
+    pub fn is_a_remedy(&self) -> bool {
+        self.label_selector.as_ref().is_some_and(|selector| selector.mentions(&[ANTI_AFFINITY_LABEL]))
     }
 
     /// Whether it looks at this namespace and no other.

@@ -37,6 +37,8 @@ fn leaves_alone_what_is_not_ours_to_place() {
     for pod in [
         with(operators_pod(), &json!({"spec": {"nodeName": "n0"}})),
         with(operators_pod(), &json!({"spec": {"schedulerName": "volcano"}})),
+        with(operators_pod(), &json!({"spec": {"schedulingGroup": {"podGroupName": "training"}}})),
+        with(operators_pod(), &json!({"spec": {"workloadRef": {"name": "training", "podGroup": "workers"}}})),
         with(operators_pod(), &json!({"metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}}})),
         with(operators_pod(), &json!({"metadata": {"annotations": {"spreadguard.io/skip": "true"}}})),
         with(operators_pod(), &json!({"spec": {"nodeSelector": {"type": "virtual-kubelet"}}})),

@@ -150,7 +150,7 @@ fn the_policy_s_domains_count_as_zones_do() {
         cluster(&racks, std::slice::from_ref(&api), policy).audit("").0["workloads"][0]["findings"].take()
     };
     assert_says(&findings("topology: {fallbacks: [rack]}"), "it would lose every replica with rack a");
-    assert_eq!(findings("{}"), json!([]));
+    assert_eq!(findings("topology: {discover: false}"), json!([]));
 }
 
 #[test]

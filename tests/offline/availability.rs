@@ -299,6 +299,11 @@ fn nothing_is_evicted_while_most_of_a_small_zone_is_down() {
     assert_eq!(not_evicted(3, 3, ""), 0, "half is under 55%");
     assert_eq!(not_evicted(30, 21, ""), 0, "a zone of over 50 only slows down");
     assert_eq!(not_evicted(3, 2, "ZONE=a"), 0, "a whole zone has really failed");
+
+    let members = cluster(&["rack=a", "rack=a", "rack=a", "rack=b", "rack=b"], &[api("StatefulSet").on("n0 n3 n4")]);
+    let (report, text) = members.drill("rack=a");
+    assert_eq!(of_api(&report, &["notEvicted", "running", "verdict"]), json!([0, 3, "uncertain"]));
+    assert!(text.contains("nothing is evicted until they are deleted"), "{text}");
 }
 
 #[test]

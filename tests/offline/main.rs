@@ -10,6 +10,7 @@ mod bundle;
 mod causes;
 mod command_line;
 mod drill;
+mod failure_domains;
 mod files;
 mod fix;
 mod fix_properties;

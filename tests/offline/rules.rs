@@ -16,6 +16,16 @@ const REGION: &str = "topology.kubernetes.io/region";
 const KARPENTER: &[&str] = &["karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a", "karpenter.sh/nodepool=a"];
 const KARPENTER_ZONE: &[&str] = &["ZONE=a karpenter.sh/nodepool=a", "ZONE=a karpenter.sh/nodepool=a"];
 
+const IN_RACKS: &[&str] = &["rack=a hypervisor=1", "rack=a hypervisor=1", "rack=a hypervisor=2", "rack=b hypervisor=3"];
+const HYPERVISORS_IN_ZONES: &[&str] = &[
+    "ZONE=a rack=a hypervisor=1",
+    "ZONE=a rack=a hypervisor=1",
+    "ZONE=a rack=a hypervisor=2",
+    "ZONE=a rack=b hypervisor=3",
+    "ZONE=b rack=c hypervisor=4",
+];
+const BESIDE_BARE_METAL: &[&str] = &["hypervisor=1", "hypervisor=1", "hypervisor=1", "", ""];
+
 struct Case {
     name: &'static str,
     sandbox: Sandbox,
@@ -293,7 +303,14 @@ fn no_spread() {
         case("zones", ZONED, &none),
         case("one replica", ZONELESS, &none).of("Deployment", 1),
         case("one node", &[""], &none),
-        case("a fallback", &["dc=1", "dc=2"], &none).policy("topology: {fallbacks: [dc]}"),
+        case("a fallback", &["feed=1", "feed=1", "feed=2"], &none).policy("topology: {fallbacks: [feed]}"),
+        case(
+            "one zone, and hypervisors",
+            &["ZONE=a hypervisor=1", "ZONE=a hypervisor=1", "ZONE=a hypervisor=2"],
+            &none
+        ),
+        case("zones, and hypervisors", HYPERVISORS_IN_ZONES, &none),
+        case("bare metal beside VMs", BESIDE_BARE_METAL, &none),
         case("its own constraint removed the default", &["ZONE=a", "ZONE=a"], &spread(&[soft(ZONE)])),
         case("a working rule", ZONELESS, &rather_apart(&[term(HOSTNAME)])),
         case(
@@ -585,4 +602,46 @@ fn untolerated_taint() {
         case("it has no selector", &["!example.com/infra"], &json!({})),
     ];
     insta::assert_snapshot!(table(cases.map(|one| one.of("Deployment", 1)).into()));
+}
+
+#[test]
+fn shared_host() {
+    let (by_node, by_both) = (apart(&[term(HOSTNAME)]), apart(&[term(HOSTNAME), term(ZONE)]));
+    let proxmox = |host: &str| format!("ZONE={host} topology.proxmox.sinextra.dev/zone={host}");
+    let of_others = with(term(HOSTNAME), &json!({"labelSelector": {"matchLabels": {"app": "other"}}}));
+    insta::assert_snapshot!(table(vec![
+        case("every level", IN_RACKS, &by_node).of("StatefulSet", 3),
+        case("a preference", IN_RACKS, &rather_apart(&[term(HOSTNAME)])),
+        case(
+            "the narrower stays hard",
+            &[
+                "rack=a hypervisor=1",
+                "rack=a hypervisor=1",
+                "rack=b hypervisor=2",
+                "rack=b hypervisor=3",
+                "rack=b hypervisor=4"
+            ],
+            &by_node
+        )
+        .of("StatefulSet", 4),
+        case("zones work", HYPERVISORS_IN_ZONES, &spread(&[hard(ZONE)])),
+        case("a zone for each replica", HYPERVISORS_IN_ZONES, &spread(&[hard(ZONE)])).of("StatefulSet", 2),
+        case("zones that are hypervisors", &[&proxmox("a"), &proxmox("a"), &proxmox("b")], &by_node)
+            .of("StatefulSet", 2),
+        case("zones and nothing else", &["ZONE=a", "ZONE=a", "ZONE=b", "ZONE=b"], &by_node),
+        case("its own rule on a level", IN_RACKS, &with(by_node.clone(), &spread(&[soft("hypervisor"), soft("rack")]))),
+        case("a rule on a rack only", IN_RACKS, &spread(&[hard("rack")])),
+        case("about other pods", IN_RACKS, &rather_apart(&[of_others])),
+        case("one replica", IN_RACKS, &by_node).of("StatefulSet", 1),
+        case("usable nodes share nothing", &["hypervisor=1", "hypervisor=1 !gpu", "hypervisor=2"], &by_node)
+            .of("StatefulSet", 2),
+        case("a partial key", BESIDE_BARE_METAL, &by_node),
+        case("a partial key, and a required term on another", BESIDE_BARE_METAL, &by_both),
+        case("a partial key, and too many replicas", BESIDE_BARE_METAL, &by_both).of("StatefulSet", 4),
+        case("a partial key, after a rescue", BESIDE_BARE_METAL, &by_both).given(Sandbox::set_rescued),
+        case("rescue is off", IN_RACKS, &by_node).policy("rescue: {after: never}"),
+        case("discovery is off", IN_RACKS, &by_node).policy("topology: {discover: false}"),
+        case("a dead rule goes on every level", IN_RACKS, &spread(&[hard(ZONE)])),
+        case("a site's own key is no slip", ZONELESS, &spread(&[hard("hypervisor.example.com/hostname")])),
+    ]));
 }

@@ -98,6 +98,10 @@ pub fn node(name: String, zoned_in_ten: u32) -> Json {
             },
         ),
         ("rack", entry(7, json!(["1", "2", "30", "a"]))),
+        (
+            "hypervisor",
+            if zoned_in_ten == 6 { entry(5, json!(["h1", "h2"])) } else { always(one_of(json!(["h1", "h2", "h3"]))) },
+        ),
         (ROLES[0], entry(2, json!([""]))),
         (ROLES[1], entry(6, json!([""]))),
     ]);
@@ -358,6 +362,7 @@ pub fn policy() -> impl Strategy<Value = &'static str> {
         "remedy: soft",
         "remedy: anti-affinity",
         "topology: {fallbacks: [rack]}",
+        "topology: {discover: false}",
         "rules: {dead-spread: warn, namespace-selector: fix}",
     ])
 }

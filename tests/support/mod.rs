@@ -65,6 +65,16 @@ pub fn realistic_node(number: usize) -> Value {
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": format!("node-{number}"), "labels": labels}, "status": {"images": images}})
 }
 
+/// The same, with three levels: four nodes share a hypervisor, 40 a rack, and 1,000 a room.
+pub fn racked_node(number: usize) -> Value {
+    let levels = json!({
+        "topology.rook.io/room": format!("room-{}", number / 1000),
+        "topology.rook.io/rack": format!("rack-{}", number / 40),
+        "node.cluster.x-k8s.io/esxi-host": format!("esx-{}", number / 4),
+    });
+    with(realistic_node(number), &json!({"metadata": {"labels": levels}}))
+}
+
 /// An affinity term about the pods labelled `app=api`.
 pub fn term(key: &str) -> Value {
     json!({"topologyKey": key, "labelSelector": {"matchLabels": {"app": "api"}}})

@@ -11,6 +11,7 @@ use super::target::Selection;
 use super::{State, WorkloadAudit};
 use crate::analysis::rebalance::MovePlanner;
 use crate::analysis::{LiveCluster, ReplicasByNode, SiblingGroup, WorkloadReport};
+use crate::policy::levels::WorkloadLevels;
 use crate::policy::risk::{self, Risk};
 use crate::policy::{Availability, RunningPods, Service, Unschedulable};
 use crate::scheduler::{PendingCause, SimulatedCluster};
@@ -115,7 +116,7 @@ impl<'a> Auditor<'a> {
         } else if needs_admission
             && risk.is_none()
             && only_needs_spreading(&entry)
-            && are_apart(running, &usable, settings)
+            && are_apart(running, &usable, &WorkloadLevels::new(written, topology, settings))
         {
             Advice::without_a_restart(snapshot, &entry.namespace)
         } else if needs_admission || risk.is_some() {

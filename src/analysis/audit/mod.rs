@@ -3,6 +3,7 @@
 mod advice;
 mod auditor;
 mod collector;
+mod failure_domains;
 mod keys;
 mod moves;
 mod node_groups;
@@ -13,6 +14,7 @@ use serde::Serialize;
 
 pub use self::advice::{Action, Advice};
 use self::auditor::Auditor;
+pub use self::failure_domains::{LevelRow, NoLevel};
 use self::keys::KeyRow;
 pub use self::moves::{Moves, PlannedMove};
 pub use self::node_groups::Explanation;
@@ -30,6 +32,9 @@ use crate::snapshot::{Gaps, NodeAbsence, Snapshot};
 pub struct Audit {
     pub nodes: usize,
     pub nodes_away: Vec<AwayNode>,
+    pub failure_domains: Vec<LevelRow>,
+    #[serde(skip)]
+    pub why_no_level: Option<NoLevel>,
     pub topology: Vec<KeyRow>,
     /// Worst first.
     #[serde(skip)]
@@ -107,7 +112,7 @@ impl WorkloadAudit {
     }
 
     fn rank(&self) -> impl Ord + use<> {
-        let worst = self.risks.first().map(|risk| (risk.with, risk.loses, !risk.is_avoidable));
+        let worst = self.risks.iter().map(|risk| (risk.with, risk.loses, !risk.is_avoidable)).min();
         let severity = self.entry.faults().filter(|item| !item.fixed).map(|item| item.severity).min();
         (self.state, self.service != Some(Service::NoQuorum), !self.needs_attention(), worst.is_none(), worst, severity)
     }
@@ -136,15 +141,20 @@ pub fn audit(
     workloads.sort_by_cached_key(WorkloadAudit::rank);
     let all = snapshot.topology.all();
     let away = all.iter().filter_map(|node| Some(AwayNode { name: node.name.to_string(), away: node.absence()? }));
+    let (failure_domains, why_no_level) = failure_domains::rows(live, scope.namespace);
+    let mut warnings = misread_namespaces(snapshot, scope.namespace);
+    warnings.extend(failure_domains::absent_policy_keys(&snapshot.topology, live.policy));
     Audit {
         nodes: all.len(),
+        failure_domains,
+        why_no_level,
         nodes_away: away.collect(),
         topology: keys::rows(snapshot, scope.namespace, live.policy),
         workloads,
         policy: live.policy.source.clone(),
         unchecked,
         errors,
-        warnings: misread_namespaces(snapshot, scope.namespace),
+        warnings,
         has_the_webhook: snapshot.has_the_webhook(),
     }
 }

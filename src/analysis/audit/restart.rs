@@ -1,9 +1,11 @@
 //! Whether replacing a workload's pods would cure it.
 
 use crate::analysis::{LiveCluster, WorkloadReport};
-use crate::policy::risk::{Risk, RiskLevel, failure_keys};
-use crate::policy::{RunningPods, Settings};
+use crate::policy::RunningPods;
+use crate::policy::levels::WorkloadLevels;
+use crate::policy::risk::{Risk, RiskLevel};
 use crate::scheduler::{SimulatedCluster, summary};
+use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{DomainCounts, Nodes, Pod};
 
 use crate::workload::{Field, Placement};
@@ -34,18 +36,16 @@ pub fn only_needs_spreading(entry: &WorkloadReport) -> bool {
     outstanding.all(|item| !matches!(item.finding.fault.field, Field::NodeTerms | Field::NodeSelector))
 }
 
-/// Whether every pod has a node, and no placement would have fewer of them in one node, zone or fallback domain.
-pub fn are_apart(running: RunningPods, usable: &Nodes, settings: &Settings) -> bool {
+/// Whether every pod has a node, and no placement would have fewer of them in one node or failure domain.
+pub fn are_apart(running: RunningPods, usable: &Nodes, levels: &WorkloadLevels) -> bool {
     let topology = &running.snapshot.topology;
     let nodes: Option<Vec<_>> = running.pods.iter().map(|pod| topology.node(&pod.node)).collect();
     let Some(nodes) = nodes else { return false };
-    let is_even = |counts: DomainCounts<Option<&str>>, domains: usize| {
-        counts.0.values().all(|pods| *pods <= nodes.len().div_ceil(domains.max(1)))
-    };
-    is_even(nodes.iter().map(|node| Some(&*node.name)).collect(), usable.len())
-        && failure_keys(topology, settings)
-            .into_iter()
-            .all(|key| is_even(nodes.iter().map(|node| node.label(key)).collect(), usable.coverage(key).domains))
+    levels.all.iter().map(|level| level.key.as_str()).chain([HOSTNAME]).all(|key| {
+        let counts: DomainCounts<_> = nodes.iter().map(|node| node.failure_domain(key)).collect();
+        let even = nodes.len().div_ceil(usable.coverage(key).failure_domains().max(1));
+        counts.0.values().all(|pods| *pods <= even)
+    })
 }
 
 impl Restart<'_, '_> {
@@ -89,7 +89,9 @@ impl Restart<'_, '_> {
         }
         let on_key =
             || rules.spreading_rules(&placement).filter(|rule| risk.with == RiskLevel::Node || rule.key == risk.key);
-        if on_key().any(|rule| rule.is_hard && usable.coverage(rule.key).works()) {
+        let mut terms = placement.affinity.pod_anti_affinity.required.iter();
+        let has_term = terms.any(|term| term.is_a_remedy() && term.topology_key == risk.key);
+        if has_term || on_key().any(|rule| rule.is_hard && usable.coverage(rule.key).works()) {
             return RestartOutcome::Works;
         }
         let favoured = usable.matching_any(&placement.preferred_node_terms());

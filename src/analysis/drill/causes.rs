@@ -24,6 +24,14 @@ pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec
     if !settings.is_kube_scheduler(&template.scheduler_name) {
         doubts.push("another scheduler places it");
     }
+    if evicted.is_eviction_paused {
+        doubts.push(
+            "most nodes of its zone are down, so nothing is evicted until they are deleted or marked out of service",
+        );
+    }
+    if template.has_scheduling_group {
+        doubts.push("it has a schedulingGroup, which is placed as a whole");
+    }
     if template.claims_devices {
         doubts.push("it claims devices, which are not modelled");
     }

@@ -1,74 +1,138 @@
 //! The nodes that a drill takes away.
 
 use std::collections::HashSet;
+use std::str::FromStr;
 
-use crate::policy::Policy;
-use crate::policy::risk::failure_keys;
-use crate::snapshot::{Nodes, Topology, keys};
+use crate::analysis::LiveCluster;
+use crate::policy::levels;
+use crate::snapshot::keys::HOSTNAME;
+use crate::snapshot::{LevelKind, Nodes, Topology};
 use crate::text::nearest;
 
+#[derive(Clone)]
 pub struct Disruption<'a> {
     /// As flags, such as `--drain worker-1`.
     pub name: String,
+    /// The failure domains that it loses, such as "rack b".
+    pub domains: Vec<String>,
     pub drained: Nodes<'a>,
     pub lost: Nodes<'a>,
 }
 
-impl<'a> Disruption<'a> {
-    /// All of them at once, or `None` if there are none. An error names the nearest to a node or label that is unknown.
-    pub fn named(
-        topology: &'a Topology,
-        drain: &[String],
-        labels: &[(String, String)],
-    ) -> Result<Option<Self>, String> {
-        let mut drained = topology.none();
-        let mut lost = topology.none();
-        let mut flags = Vec::new();
-        for name in drain.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)) {
-            let unknown = || {
-                let hint = nearest(name, topology.all().iter().map(|node| &*node.name)).unwrap_or_default();
-                format!("--drain: there is no node {name}; the nearest is {hint}")
-            };
-            drained = drained.with([topology.position(name).ok_or_else(unknown)?]);
-            flags.push(format!("--drain {name}"));
-        }
-        for (key, value) in labels {
-            let labelled = topology.all().labelled(&[(key, value)].into_iter().collect());
-            if labelled.is_empty() {
-                return Err(format!(
-                    "--lose: no node has {key}={value}; the nearest is {}",
-                    nearest_label(topology, key, value)
-                ));
-            }
-            lost = lost.or(&labelled);
-            flags.push(format!("--lose {key}={value}"));
-        }
-        Ok((!flags.is_empty()).then(|| Self { name: flags.join(" "), drained, lost }))
-    }
+/// The value of `--lose`.
+#[derive(Debug, Clone)]
+pub struct LostLabel {
+    key: String,
+    /// `None` for each in turn.
+    value: Option<String>,
+}
 
-    /// The drain of each node, and the loss of each zone and of each of the policy's failure domains.
-    pub(super) fn usual(topology: &'a Topology, policy: &Policy) -> Vec<Self> {
-        let drains = (0..topology.len()).map(|node| Self {
-            name: format!("--drain {}", topology.node_at(node).name),
-            drained: topology.none().with([node]),
-            lost: topology.none(),
-        });
-        let mut events: Vec<Self> = drains.collect();
-        let mut seen = HashSet::new();
-        for key in policy.all().flat_map(|settings| failure_keys(topology, settings)).filter(|key| seen.insert(*key)) {
-            let losing = |(value, lost)| Self { name: format!("--lose {key}={value}"), drained: topology.none(), lost };
-            events.extend(topology.all().domains(key).map(losing));
+/// What the flags ask for.
+pub enum Disruptions<'a> {
+    One(Disruption<'a>),
+    Ranked(Vec<Disruption<'a>>),
+}
+
+impl FromStr for LostLabel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, value) = text.split_once('=').map_or((text, None), |(key, value)| (key, Some(value.to_owned())));
+        if key.is_empty() {
+            return Err("expected KEY or KEY=VALUE, such as topology.kubernetes.io/zone=a");
         }
-        events
+        Ok(Self { key: key.to_owned(), value })
     }
 }
 
-/// `zone=a` is nearest to `topology.kubernetes.io/zone=a`, however many letters lie between them.
-fn nearest_label(topology: &Topology, key: &str, value: &str) -> String {
-    let mut known: Vec<&str> = topology.keys().collect();
-    known.sort_unstable();
-    let namesakes = known.iter().copied().filter(|other| keys::subject(other) == keys::subject(key));
-    let key = nearest(key, namesakes).or_else(|| nearest(key, known)).unwrap_or_default();
-    let values = topology.all().iter().filter_map(|node| node.label(key)).collect::<Vec<_>>();
-    format!("{key}={}", nearest(value, values).unwrap_or_default())
+impl<'a> Disruptions<'a> {
+    /// The nodes and labels that are named go at once, together with each value of a key that is named without one.
+    /// An error names the nearest to a node or label that is unknown.
+    pub fn asked_for(live: &LiveCluster<'a>, drain: &[String], lose: &[LostLabel]) -> Result<Self, String> {
+        let topology = &*live.snapshot.topology;
+        if drain.is_empty() && lose.is_empty() {
+            return Ok(Self::Ranked(usual(live)));
+        }
+        let mut common = Disruption::nothing(topology);
+        for name in drain.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)) {
+            let Some(node) = topology.position(name) else {
+                let hint = nearest(name, topology.all().iter().map(|node| &*node.name)).unwrap_or_default();
+                return Err(format!("--drain: there is no node {name}; the nearest is {hint}"));
+            };
+            common = common.draining(topology, node);
+        }
+        let mut in_turn = Vec::new();
+        for LostLabel { key, value } in lose {
+            let nearest_key = || topology.nearest_key(key).unwrap_or_default();
+            match value {
+                None if topology.has_key(key) => in_turn.push(key),
+                None => return Err(format!("--lose: no node has {key}; the nearest is {}", nearest_key())),
+                Some(value) if topology.all().iter().any(|node| node.label(key) == Some(value)) => {
+                    common = common.losing(topology, key, value);
+                }
+                Some(value) => {
+                    let known = nearest_key();
+                    let hint = nearest(value, values(topology, known)).unwrap_or_default();
+                    return Err(format!("--lose: no node has {key}={value}; the nearest is {known}={hint}"));
+                }
+            }
+        }
+        if in_turn.is_empty() {
+            return Ok(Self::One(common));
+        }
+        let labels =
+            in_turn.into_iter().flat_map(|key| values(topology, key).into_iter().map(move |value| (key, value)));
+        Ok(Self::Ranked(labels.map(|(key, value)| common.clone().losing(topology, key, value)).collect()))
+    }
+}
+
+/// The drain of each node, and the loss of each domain of every level.
+fn usual<'a>(live: &LiveCluster<'a>) -> Vec<Disruption<'a>> {
+    let topology = &*live.snapshot.topology;
+    let nothing = || Disruption::nothing(topology);
+    let mut events: Vec<Disruption> = (0..topology.len()).map(|node| nothing().draining(topology, node)).collect();
+    let mut seen = HashSet::new();
+    let mut alone = topology.none();
+    for settings in live.policy.all() {
+        let levels = levels::of(topology, settings, live.snapshot.specs.iter().map(|spec| &spec.template));
+        for level in levels.iter().filter(|level| seen.insert(level.key.clone())) {
+            events.extend(
+                values(topology, &level.key).into_iter().map(|value| nothing().losing(topology, &level.key, value)),
+            );
+            alone = alone.or(&topology.all().lacking(&level.key));
+        }
+    }
+    let hostnames = alone.iter().filter_map(|node| node.label(HOSTNAME));
+    events.extend(hostnames.map(|hostname| nothing().losing(topology, HOSTNAME, hostname)));
+    events
+}
+
+fn values<'a>(topology: &'a Topology, key: &str) -> Vec<&'a str> {
+    topology.all().first_of_each(key).filter_map(|node| node.label(key)).collect()
+}
+
+impl<'a> Disruption<'a> {
+    fn nothing(topology: &'a Topology) -> Self {
+        Self { name: String::new(), domains: Vec::new(), drained: topology.none(), lost: topology.none() }
+    }
+
+    fn draining(mut self, topology: &Topology, node: usize) -> Self {
+        self.add_flag(&format!("--drain {}", topology.node_at(node).name));
+        self.drained = self.drained.with([node]);
+        self
+    }
+
+    fn losing(mut self, topology: &'a Topology, key: &str, value: &str) -> Self {
+        self.add_flag(&format!("--lose {key}={value}"));
+        self.domains.extend(LevelKind::of(key).and_then(LevelKind::word).map(|level| format!("{level} {value}")));
+        self.lost = self.lost.or(&topology.all().labelled(&[(key, value)].into_iter().collect()));
+        self
+    }
+
+    fn add_flag(&mut self, flag: &str) {
+        if !self.name.is_empty() {
+            self.name.push(' ');
+        }
+        self.name.push_str(flag);
+    }
 }

@@ -35,6 +35,8 @@ pub(super) struct EvictedPod<'a> {
     pub pdbs: Vec<&'a PdbStatus<'a>>,
     /// Whether it goes with its node, whatever its PDBs say.
     pub is_lost: bool,
+    /// Whether so many nodes of its zone are down that Kubernetes evicts nothing there.
+    pub is_eviction_paused: bool,
     pub recreation: Recreation<'a>,
     /// The evicted pod that its StatefulSet creates before it.
     pub follows: Option<usize>,
@@ -165,9 +167,12 @@ impl<'a> EvictionPlanner<'a> {
                 let spec = snapshot.spec_of(pod);
                 let is_ordered = spec.controller.as_ref().is_some_and(|owner| owner.is_ordered);
                 let is_lost = event.lost.set.contains(node);
+                let is_eviction_paused = not_evicted.set.contains(node);
+                // A member is replaced only once its node is deleted, whether or not anything was evicted.
+                let is_member = spec.template.owner_kind() == Some(Kind::StatefulSet);
                 let recreation = if spec.template.owner.is_none() {
                     Recreation::NoOwner
-                } else if not_evicted.set.contains(node) {
+                } else if is_eviction_paused && !is_member {
                     Recreation::NotEvicted("most nodes of its zone are down, so Kubernetes evicts nothing there")
                 } else if is_lost && Taint::is_outage_tolerated_for_ever(&spec.template.tolerations) {
                     Recreation::NotEvicted(
@@ -192,6 +197,7 @@ impl<'a> EvictionPlanner<'a> {
                     workload: workloads.len(),
                     pdbs: self.live.pdbs.during_a_drain(snapshot, position),
                     is_lost,
+                    is_eviction_paused,
                     recreation,
                     follows: (is_ordered && rank > 0).then(|| evicted_pods.len() - 1),
                 });

@@ -22,7 +22,8 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-pub use self::event::Disruption;
+use self::event::Disruption;
+pub use self::event::{Disruptions, LostLabel};
 use self::evictions::EvictionPlanner;
 pub use self::impact::WorkloadImpact;
 pub use self::report::DrillReport;
@@ -48,6 +49,9 @@ pub enum Verdict {
 #[derive(Debug, Serialize)]
 pub struct Drill {
     pub event: String,
+    /// The failure domains that it loses, such as "rack b".
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<String>,
     pub verdict: Verdict,
     /// The worst of its workloads'.
     pub service: Service,
@@ -107,10 +111,6 @@ impl<'a> DrillRunner<'a> {
         Self { live, planner: EvictionPlanner::new(live, &mut simulation), simulation }
     }
 
-    pub fn usual_events(&self) -> Vec<Disruption<'a>> {
-        Disruption::usual(self.simulation.topology, self.live.policy)
-    }
-
     /// With `is_detailed`, it gives causes and drawings too. The cluster is as it was afterwards.
     pub fn drill(&mut self, event: &Disruption<'a>, is_detailed: bool) -> Drill {
         let away = [(event.drained.clone(), NodeAbsence::Cordoned), (event.lost.clone(), NodeAbsence::Down)];
@@ -139,6 +139,7 @@ impl<'a> DrillRunner<'a> {
         workloads.shrink_to_fit();
         Drill {
             event: event.name.clone(),
+            domains: event.domains.clone(),
             verdict,
             service,
             outages: workloads.iter().filter(|impact| impact.is_outage).count(),

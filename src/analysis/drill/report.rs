@@ -1,8 +1,8 @@
-//! The report of one drill, or of all the usual ones.
+//! The report of one drill, or of several that are ranked.
 
 use serde::Serialize;
 
-use super::{Disruption, Drill, DrillRunner, Verdict};
+use super::{Disruption, Disruptions, Drill, DrillRunner, Verdict};
 use crate::policy::PolicySource;
 use crate::snapshot::Gaps;
 
@@ -22,7 +22,20 @@ pub struct DrillReport {
 }
 
 impl DrillReport {
-    pub fn of_one<'a>(runner: &mut DrillRunner<'a>, event: &Disruption<'a>, Gaps { errors, unchecked }: Gaps) -> Self {
+    /// `progress` is told how many events have been tried, and of how many. `None` if there is none to try.
+    pub fn of<'a>(
+        runner: &mut DrillRunner<'a>,
+        events: &Disruptions<'a>,
+        gaps: Gaps,
+        progress: &dyn Fn(usize, usize),
+    ) -> Option<Self> {
+        match events {
+            Disruptions::One(event) => Some(Self::of_one(runner, event, gaps)),
+            Disruptions::Ranked(events) => Self::of_all(runner, events, gaps, progress),
+        }
+    }
+
+    fn of_one<'a>(runner: &mut DrillRunner<'a>, event: &Disruption<'a>, Gaps { errors, unchecked }: Gaps) -> Self {
         let mut drill = runner.drill(event, true);
         if !errors.is_empty() {
             drill.verdict = drill.verdict.min(Verdict::Uncertain);
@@ -32,9 +45,12 @@ impl DrillReport {
         Self { drill, ranking: None, policy: runner.live.policy.source.clone(), unchecked, errors, loses_members }
     }
 
-    /// `progress` is told how many events have been tried, and of how many. `None` if there is no node.
-    pub fn of_all(runner: &mut DrillRunner, gaps: Gaps, progress: &dyn Fn(usize, usize)) -> Option<Self> {
-        let events = runner.usual_events();
+    fn of_all<'a>(
+        runner: &mut DrillRunner<'a>,
+        events: &[Disruption<'a>],
+        gaps: Gaps,
+        progress: &dyn Fn(usize, usize),
+    ) -> Option<Self> {
         let best = if gaps.errors.is_empty() { Verdict::Safe } else { Verdict::Uncertain };
         let each = events.iter().enumerate().map(|(done, event)| {
             progress(done, events.len());

@@ -4,34 +4,39 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::MovePlanner;
-use crate::policy::risk::failure_keys;
+use crate::policy::levels::WorkloadLevels;
 
-use crate::snapshot::keys::{HOSTNAME, Level};
-use crate::snapshot::{Domains, Pod};
+use crate::snapshot::keys::HOSTNAME;
+use crate::snapshot::{Domains, KeyState, Pod};
 use crate::workload::{Constraint, Selector};
 
 pub(super) struct BalancedKey {
     pub domains: Rc<Domains>,
+    /// Whether a spread constraint on it would shut out usable nodes.
+    pub is_partial: bool,
     pub selector: Selector,
     /// Those that the selector matches, and that are not terminating.
     pub pods: Vec<usize>,
 }
 
 impl MovePlanner<'_, '_> {
-    /// The keys that its rules are about: those of hard spreads first, and within each sort the widest first.
-    pub(super) fn asked_keys(&self) -> Vec<&str> {
+    /// The keys that it is meant to be spread over: those of hard spreads first, and within each sort the widest first.
+    pub(super) fn asked_keys(&self) -> Vec<String> {
         let written = &self.assessment.written;
         let usable = self.usable();
-        let zone = failure_keys(self.simulation.topology, self.settings()).into_iter().next();
-        // As in `stacked-replicas`, a rule about zones is about the key that stands in for them too.
-        let meant = written.spreading_rules(&written.placement).flat_map(|rule| {
-            [Some(rule.key), if Level::of(rule.key) == Some(Level::Zone) { zone } else { None }].into_iter().flatten()
-        });
+        let levels = self.levels();
+        let of_rules =
+            written.spreading_rules(&written.placement).map(|rule| rule.key).filter(|key| usable.coverage(key).works());
+        let of_levels = levels.meant_to_be_spread_over(&usable).into_iter().map(|level| level.key.as_str());
+        let of_levels = of_levels.filter(|key| usable.any_has(key) && usable.coverage(key).failure_domains() > 1);
         let hard = self.hard_spreads().map(|one| (false, one.topology_key.as_str()));
-        let mut keys: Vec<(bool, &str)> =
-            hard.chain(meant.filter(|key| usable.coverage(key).works()).map(|key| (true, key))).collect();
-        keys.sort_by_cached_key(|(is_soft, key)| (*is_soft, usable.coverage(key).domains, *key == HOSTNAME));
-        distinct(keys.into_iter().map(|(_, key)| key))
+        let mut keys: Vec<(bool, &str)> = hard.chain(of_rules.chain(of_levels).map(|key| (true, key))).collect();
+        keys.sort_by_cached_key(|(is_soft, key)| (*is_soft, usable.coverage(key).failure_domains(), *key == HOSTNAME));
+        distinct(keys.into_iter().map(|(_, key)| key)).into_iter().map(str::to_owned).collect()
+    }
+
+    pub(super) fn levels(&self) -> WorkloadLevels<'_> {
+        WorkloadLevels::new(&self.assessment.written, self.simulation.topology, self.settings())
     }
 
     /// Those that a new pod gets, the author's or ours, and that count its siblings.
@@ -43,12 +48,15 @@ impl MovePlanner<'_, '_> {
     pub(super) fn balanced_keys(&self) -> Vec<BalancedKey> {
         let snapshot = self.live.snapshot;
         let written = &self.assessment.written;
-        let each = distinct(self.asked_keys().into_iter().chain([HOSTNAME])).into_iter().map(|key| {
+        let usable = self.usable();
+        let asked = self.asked_keys();
+        let each = distinct(asked.iter().map(String::as_str).chain([HOSTNAME])).into_iter().map(|key| {
             let hard = self.hard_spreads().find(|one| one.topology_key == key);
             let selector = hard.and_then(|one| one.selector(&written.labels)).unwrap_or_else(|| self.own_selector());
             let mut pods = self.simulation.select(&written.namespace, &selector);
             pods.retain(|pod| !snapshot.pods[*pod].is_terminating);
-            BalancedKey { domains: self.simulation.domains_of(key), selector, pods }
+            let is_partial = hard.is_none() && usable.coverage(key).state() == KeyState::Partial;
+            BalancedKey { domains: self.simulation.failure_domains_of(key), is_partial, selector, pods }
         });
         each.collect()
     }

@@ -1,12 +1,15 @@
 //! Where a pod's replacement would do better, and the rules that send it there and nowhere else.
 
+use std::collections::BTreeSet;
+
 use super::balanced_keys::BalancedKey;
 use super::stacking::Stacking;
 use super::{Move, MoveBlocker, MovePlanner};
 use crate::policy::Steering;
 use crate::scheduler::{PreFilterState, summary};
+use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{DomainCounts, Node, Nodes, Pod};
-use crate::workload::{Constraint, InclusionPolicy, Placement, Strength};
+use crate::workload::{Constraint, InclusionPolicy, Operator, Placement, Requirement, Strength};
 
 /// Each is one more requirement in every node selector term of the replacement.
 const MOST_EXCLUDED: usize = 32;
@@ -98,7 +101,7 @@ impl<'a> MovePlanner<'a, '_> {
         replica_counts: &ReplicaCounts,
     ) -> Result<(Steering, Vec<usize>), MoveBlocker> {
         let mut steering =
-            Steering { why: why.to_owned(), constraints: Vec::new(), excluded_nodes: self.nodes_to_exclude()? };
+            Steering { why: why.to_owned(), excluded_nodes: self.nodes_to_exclude()?, ..Steering::default() };
         let mut admitted = self.live.admit(pod, true);
         steering.exclude_nodes(&mut admitted.placement);
         // Our own remedy would insist on the emptiest domain, which may be full.
@@ -109,6 +112,8 @@ impl<'a> MovePlanner<'a, '_> {
             !(one.is_hard() && is_balanced) || admitted.written.constraint(&one.topology_key, Strength::Hard).is_some()
         });
         let best = self.best_node(pod, &free, replica_counts, &steering.excluded_nodes)?;
+        steering.excluded_domains = self.domains_to_exclude(best, replica_counts);
+        steering.exclude_nodes(&mut admitted.placement);
         steering.constraints = self.reaching(best, pod, admitted.placement, replica_counts);
 
         // The proof is what admission will really make of it.
@@ -137,6 +142,7 @@ impl<'a> MovePlanner<'a, '_> {
         let labelled = replica_counts
             .balanced_keys
             .iter()
+            .filter(|balanced_key| !balanced_key.is_partial)
             .fold(self.usable(), |nodes, balanced_key| nodes.having(&balanced_key.domains.key));
         let better: Nodes = labelled.none().with(labelled.positions().filter(|node| replica_counts.is_better(*node)));
         let allowed = better.clone().settled();
@@ -158,6 +164,28 @@ impl<'a> MovePlanner<'a, '_> {
         })
     }
 
+    /// A spread constraint cannot steer on a key that some nodes lack, so the domains that hold more replicas than that
+    /// of `node` are ruled out by name. A constraint no longer counts the pods there, so the other keys get the same.
+    fn domains_to_exclude(&self, node: usize, replica_counts: &ReplicaCounts) -> Vec<Requirement> {
+        if !replica_counts.balanced_keys.iter().any(|balanced_key| balanced_key.is_partial) {
+            return Vec::new();
+        }
+        let mut requirements = Vec::new();
+        for (position, balanced_key) in replica_counts.balanced_keys.iter().enumerate() {
+            let key = &balanced_key.domains.key;
+            let occupied = balanced_key.pods.iter().filter_map(|pod| self.simulation.node_of(*pod));
+            let fuller =
+                occupied.filter(|other| replica_counts.on(position, *other) > replica_counts.on(position, node));
+            let values: BTreeSet<&str> =
+                fuller.filter_map(|other| self.simulation.topology.node_at(other).label(key)).collect();
+            if key != HOSTNAME && !values.is_empty() {
+                let values = values.into_iter().map(str::to_owned).collect();
+                requirements.push(Requirement { values, ..Requirement::new(key, Operator::NotIn, "") });
+            }
+        }
+        requirements
+    }
+
     /// For each key, the tightest constraint that leaves `node` open.
     fn reaching(
         &self,
@@ -166,11 +194,14 @@ impl<'a> MovePlanner<'a, '_> {
         mut placement: Placement,
         replica_counts: &ReplicaCounts,
     ) -> Vec<Constraint> {
-        let each = replica_counts.balanced_keys.iter().map(|balanced_key| Constraint {
-            when_unsatisfiable: Strength::Hard,
-            node_taints_policy: Some(InclusionPolicy::Honor),
-            ..Constraint::soft(&balanced_key.domains.key, balanced_key.selector.clone())
-        });
+        let each =
+            replica_counts.balanced_keys.iter().filter(|balanced_key| !balanced_key.is_partial).map(|balanced_key| {
+                Constraint {
+                    when_unsatisfiable: Strength::Hard,
+                    node_taints_policy: Some(InclusionPolicy::Honor),
+                    ..Constraint::soft(&balanced_key.domains.key, balanced_key.selector.clone())
+                }
+            });
         let mut constraints: Vec<Constraint> = each.collect();
         // The skew is measured as the constraint that will hold the key measures it.
         let written = &self.assessment.written.placement;

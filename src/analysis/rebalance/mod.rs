@@ -75,12 +75,7 @@ impl<'a, 's> MovePlanner<'a, 's> {
         self.stackings(&self.balanced_keys(), &self.group.members).into_iter().next().map(|stacking| stacking.why)
     }
 
-    /// The next move of one of its own pods. The simulation is left as it was.
-    pub fn next(&mut self) -> MoveDecision {
-        self.next_among(&self.group.members)
-    }
-
-    /// The same, of some of its pods.
+    /// The next move of one of these pods. The simulation is left as it was.
     pub fn next_among(&mut self, pods: &[usize]) -> MoveDecision {
         let balanced_keys = self.balanced_keys();
         let stackings = self.stackings(&balanced_keys, pods);

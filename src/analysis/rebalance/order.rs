@@ -10,7 +10,6 @@ use std::rc::Rc;
 
 use super::MovePlanner;
 use super::balanced_keys::distinct;
-use crate::policy::risk::failure_keys;
 use crate::snapshot::Domains;
 use crate::snapshot::keys::HOSTNAME;
 
@@ -43,15 +42,16 @@ impl MovePlanner<'_, '_> {
             return Some(costs);
         }
         let usable = self.usable();
-        let unasked = failure_keys(self.simulation.topology, self.settings());
-        let mut keys = distinct(asked.into_iter().chain(unasked).chain([HOSTNAME]));
-        let size = |key: &str| usable.coverage(key).domains;
+        let failure_domains = self.levels().all;
+        let unasked = failure_domains.iter().filter(|level| usable.any_has(&level.key)).map(|level| &level.key);
+        let mut keys = distinct(asked.iter().chain(unasked).map(String::as_str).chain([HOSTNAME]));
+        let size = |key: &str| usable.coverage(key).failure_domains();
         keys.retain(|key| *key == HOSTNAME || size(key) > 1);
         let first = size(keys[0]);
         keys[1..].sort_by_key(|key| size(key));
         let (wider, nested): (Vec<&str>, Vec<&str>) = keys.iter().partition(|key| size(key) < first);
         let [wider, nested]: [Vec<Rc<Domains>>; 2] =
-            [wider, nested].map(|keys| keys.into_iter().map(|key| self.simulation.domains_of(key)).collect());
+            [wider, nested].map(|keys| keys.into_iter().map(|key| self.simulation.failure_domains_of(key)).collect());
 
         let step = if wider.is_empty() { 1 } else { TIES };
         let has = |index: usize| pods[index].1.min(0).unsigned_abs() as usize;

@@ -43,7 +43,7 @@ impl MovePlanner<'_, '_> {
         let running = RunningPods { snapshot, pods: &pods, availability, unschedulable: &[] };
         let risks = risk::stackings(running, &self.assessment.written, &self.usable(), self.settings());
         let each = risks.into_iter().map(|risk| {
-            let domains = self.simulation.domains_of(&risk.key);
+            let domains = self.simulation.failure_domains_of(&risk.key);
             let counts = self.simulation.count(self.sibling_group.members, &domains);
             let is_crowded = |pod: &usize| {
                 let domain = self.simulation.node_of(*pod).and_then(|node| domains.of(node));

@@ -2,8 +2,8 @@
 
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Need, NodeAutoscaling, Plan, Rule, Severity};
-use crate::snapshot::keys::{self, Level};
-use crate::snapshot::{KeyState, Nodes, Topology};
+use crate::snapshot::keys::{self, StandardKey};
+use crate::snapshot::{KeyState, LevelKind, Nodes, Topology};
 use crate::text::{listing, within_edits};
 use crate::workload::{Clause, Field, Kind, NodeTerm, Operator, Requirement};
 
@@ -158,7 +158,9 @@ fn report_retired_exclusion(case: Case, nodes: &Nodes, plan: &mut Plan) {
 /// One zone or one region is how a cluster happens to be, and the rule is there for when it grows.
 fn report_uniform_affinity(case: Case, nodes: &Nodes, plan: &mut Plan) {
     let placement = &case.template.placement;
-    for term in placement.affinity.pod_affinity.required.iter().filter(|term| Level::of(&term.topology_key).is_none()) {
+    for term in
+        placement.affinity.pod_affinity.required.iter().filter(|term| StandardKey::of(&term.topology_key).is_none())
+    {
         let coverage = nodes.coverage(&term.topology_key);
         let everywhere = case.topology.all().coverage(&term.topology_key);
         if coverage.state() == KeyState::Uniform && coverage.nodes > 1 && everywhere.domains == 1 {
@@ -179,13 +181,15 @@ fn absent_key<'a>(topology: &Topology, term: &'a NodeTerm) -> Option<&'a str> {
 }
 
 fn other_spelling<'a>(topology: &'a Topology, among: &Nodes, key: &str) -> Option<&'a str> {
-    let upstream =
-        Level::of(key).and_then(|level| level.spellings().iter().copied().find(|known| among.any_has(known)));
+    let upstream = StandardKey::of(key)
+        .and_then(|standard| standard.spellings().iter().copied().find(|known| among.any_has(known)));
     upstream.or_else(|| {
         let subject = keys::subject(key);
         let slips = if key.len() < 8 { 1 } else { 2 };
         let is_alike = |known: &&str| {
-            keys::newer_name(key) == Some(known) || keys::subject(known) == subject || within_edits(known, key, slips)
+            // A hypervisor's hostname is not the node's.
+            let is_namesake = keys::subject(known) == subject && LevelKind::of(known) == LevelKind::of(key);
+            keys::newer_name(key) == Some(known) || is_namesake || within_edits(known, key, slips)
         };
         topology
             .keys()

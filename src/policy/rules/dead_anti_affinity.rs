@@ -5,7 +5,7 @@ use crate::policy::harmless::{self, DeadRule};
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Edit, Need, Plan, Rule, Severity};
-use crate::snapshot::keys::{HOSTNAME, Level};
+use crate::snapshot::keys::{HOSTNAME, StandardKey};
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{PodTemplate, PodTerm, TermStrength};
 
@@ -77,7 +77,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             && coverage.nodes > 1
         {
             // Naming both spellings of a key, or backing up a preference, is how portable charts are written.
-            if is_required && Level::of(&own.topology_key) != Level::of(&term.topology_key) {
+            if is_required && StandardKey::of(&own.topology_key) != StandardKey::of(&term.topology_key) {
                 plan.excuse(fault, format!("its own anti-affinity on {} holds", own.topology_key));
             }
         } else if let Some(why) = excuse(case, nodes, term, is_required)? {

@@ -12,6 +12,7 @@ macro_rules! rules {
 rules! {
     dead_anti_affinity,
     dead_spread,
+    shared_host,
     no_spread,
     split_terms,
     namespace_selector,

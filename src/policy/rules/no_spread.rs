@@ -2,6 +2,7 @@
 
 use super::{dead_selector, dead_spread};
 use crate::policy::autoscaling::NodeAutoscaling;
+use crate::policy::levels::is_taken_as_standard;
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Need, Plan, Rule, Severity};
@@ -27,12 +28,13 @@ the pod removes it. The rule finds a Deployment, StatefulSet or the like with tw
 or more, and no working rule that selects its own pods, where one of these holds:
 
 - no usable node has a zone;
+- no zone key works, and the nodes share hypervisors, racks or other failure domains;
 - its own constraints have removed the default;
 - its anti-affinity was meant to select its pods, and misses them (see dead-selector).
 
 A host port keeps replicas apart as well as a rule does.
 
-Fix: soft constraints on hostname and on the first fallback that works, with the owner's selector. Replicas that share
+Fix: soft constraints on hostname and on those failure domains, with the owner's selector. Replicas that share
 a ReadWriteOnce claim have to share a node, so for them the rule only warns.
 
 It stays away from a pod with a preferred node affinity, pod affinity or anti-affinity to other pods, which it would
@@ -45,10 +47,14 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     if !case.is_replicated() || is_kept_apart(case, nodes, placement) || would_do_harm(case, nodes, placement)? {
         return Ok(());
     }
+    let levels = case.levels();
+    let shared = levels.to_spread_over(nodes);
+    let has_zones =
+        ZONES.iter().any(|key| is_taken_as_standard(key, case.template, case.settings) && nodes.any_has(key));
     let evidence = if let Some(first) = placement.constraints.first() {
         let why = if first.selects(&case.template.labels) { "has one domain" } else { "does not count them" };
         format!("its spread over {} {why}, and switches off the scheduler's default", first.topology_key)
-    } else if !ZONES.iter().any(|zone| nodes.any_has(zone)) {
+    } else if !has_zones {
         let rule = if placement.affinity.pod_anti_affinity.terms().next().is_some() {
             "no rule that parts them"
         } else {
@@ -57,6 +63,10 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         format!("it has {rule}, and the scheduler's default is too weak on nodes without zones")
     } else if any_dead_selector(case, placement)? {
         "its anti-affinity does not select them".to_owned()
+    } else if let Some(level) = shared.last()
+        && !levels.zones_work(nodes)
+    {
+        format!("it has no rule, and the scheduler's default does not know which nodes share one {}", level.name())
     } else {
         return Ok(());
     };
@@ -70,8 +80,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         plan.advise(fault, advice);
         return Ok(());
     }
-    let fallback = case.settings.fallbacks().find(|key| *key != HOSTNAME && nodes.coverage(key).works());
-    let keys: Vec<&str> = fallback.into_iter().chain([HOSTNAME]).collect();
+    let keys: Vec<&str> = shared.iter().map(|level| level.key.as_str()).chain([HOSTNAME]).collect();
     let fix = Remedy::new(case, nodes, plan).unasked(&keys, selector)?;
     plan.apply_fix(case, fault, fix);
     Ok(())

@@ -7,7 +7,7 @@ use crate::policy::edit::{Edit, Fix};
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Finding, Need, Outcome, Plan, Rule, Severity};
 use crate::snapshot::Nodes;
-use crate::snapshot::keys::{self, Level};
+use crate::snapshot::keys::{self, StandardKey};
 use crate::text::{count, shorten};
 use crate::workload::{Field, Kind, NodeTerm, Operator, Requirement};
 use crate::{limits, names};
@@ -165,7 +165,8 @@ fn classify(written: &[NodeTerm]) -> Vec<Term<'_>> {
 }
 
 fn beyond_platform(term: &NodeTerm) -> impl Iterator<Item = &Requirement> {
-    let has_a_zone = |one: &Requirement| one.operator == Operator::Exists && Level::of(&one.key) == Some(Level::Zone);
+    let has_a_zone =
+        |one: &Requirement| one.operator == Operator::Exists && StandardKey::of(&one.key) == Some(StandardKey::Zone);
     term.requirements().filter(move |one| !keys::is_platform(&one.key) && !has_a_zone(one))
 }
 

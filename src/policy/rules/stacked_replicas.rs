@@ -1,7 +1,8 @@
-//! Running replicas that share a node or a zone, and need not.
+//! Running replicas that share a node or a failure domain, and need not.
 
 use std::collections::BTreeSet;
 
+use crate::policy::risk::RiskLevel;
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Need, Plan, Rule, RunningPods, Severity, Steering, risk};
 use crate::snapshot::Nodes;
@@ -19,12 +20,12 @@ pub static RULE: Rule = Rule {
 };
 
 const DOCUMENTATION: &str = "
-Running replicas that share a node or a zone, and need not.
+Running replicas that share a node or a failure domain, and need not.
 
 The scheduler places a pod once, so scaling down or draining nodes in turn can stack replicas whose rules are fine.
 `spreadguard audit` finds that when losing one node would take every replica or a majority, and a better placement
-exists. The same for a zone, or one of the policy's fallback keys, is a finding if the pod has a rule about it, and
-otherwise only shown.
+exists. The same for a failure domain is a finding if the pod has a rule about it, or if a remedy would go
+on it (see shared-host), and is otherwise only shown.
 
 A majority counts from three replicas, and is a quorum where they have state. For a Deployment it counts only if it has
 a rule that parts its replicas. A workload with no such rule, whose affinity draws its pods together, is shown and not
@@ -73,9 +74,12 @@ fn judge(case: Case, running: RunningPods, nodes: &Nodes, plan: &mut Plan) {
     if owners.len() > 1 {
         evidence.push(format!("(counting {}, which share a rule)", listing(&owners, owners.len())));
     }
+    // Whatever shares a node shares all the rest.
+    let reported = if risk.with == RiskLevel::Node { &stackings[..1] } else { &stackings };
+    evidence.extend(reported[1..].iter().map(|wider| format!("(and {wider})")));
+    let about: Vec<&str> = reported.iter().flat_map(|one| [one.key.as_str(), &one.domain]).collect();
     plan.advise(
-        RULE.fault(Code::ReplicasStacked, Field::Spec, risk.to_string(), evidence.join(" "))
-            .about(&[&risk.key, &risk.domain]),
+        RULE.fault(Code::ReplicasStacked, Field::Spec, risk.to_string(), evidence.join(" ")).about(&about),
         "move the replicas apart",
     );
 }

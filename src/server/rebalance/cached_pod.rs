@@ -113,6 +113,8 @@ struct Spec<'a> {
     node_selector: Option<&'a RawValue>,
     #[serde(borrow)]
     tolerations: Option<&'a RawValue>,
+    #[serde(borrow, alias = "workloadRef")]
+    scheduling_group: Option<&'a RawValue>,
     scheduler_name: String,
     priority: i32,
     preemption_policy: String,

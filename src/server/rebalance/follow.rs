@@ -211,7 +211,7 @@ impl Leader<'_> {
             return known;
         }
         let snapshot = cache.cached_snapshot(&entry.namespace, &self.state.view);
-        let domain = |node: &str| snapshot.topology.node(node).and_then(|node| node.label(&entry.key));
+        let domain = |node: &str| snapshot.topology.node(node).map(|node| node.failure_domain(&entry.key));
         let others = snapshot.pods.iter().filter(|pod| !pod.is_terminating && pod.uid != entry.uid);
         let counted = others.filter(|pod| entry.counted.selector.matches(&pod.labels));
         let crowd = counted.map(|pod| domain(&pod.node)).collect::<DomainCounts<_>>().of(&domain(node));

@@ -194,6 +194,9 @@ impl Rescue<'_> {
 
     /// In doubt it is: a needless replacement does less harm than a pod that stays down.
     async fn is_held_by_us(&self, stuck: &UnschedulablePod) -> bool {
+        if stuck.is_kept_away {
+            return true;
+        }
         let topology = self.0.view.topology.load_full();
         let check = self.0.settings(&stuck.pod.namespace, |settings| {
             PendingPodCheck::new(&stuck.pod, &stuck.written, &topology, settings)

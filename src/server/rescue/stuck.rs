@@ -8,6 +8,8 @@ use crate::{names, policy};
 
 /// The scheduler tests room, taints and volumes first, so it says this only of nodes that would otherwise do.
 const SPREAD: &str = "pod topology spread constraints";
+const ANTI_AFFINITY: &str = "pod anti-affinity rules";
+const EXISTING_ANTI_AFFINITY: &str = "existing pods anti-affinity rules";
 const NODE_AFFINITY: &str = "node affinity/selector";
 
 #[derive(Debug)]
@@ -18,7 +20,10 @@ pub struct UnschedulablePod {
     pub uid: String,
     pub resource_version: String,
     pub owner: OwnerRef,
+    /// By a spread constraint or, if its remedy has one, by an anti-affinity term.
     pub is_spread_blamed: bool,
+    /// Whether the terms of other pods keep it away. Those may be remedies too.
+    pub is_kept_away: bool,
     /// Whether other pods are being preempted for it.
     pub is_nominated: bool,
 }
@@ -35,7 +40,11 @@ impl UnschedulablePod {
         let Some(undone) = policy::undo(&pod).filter(|undone| is_marked && undone.record.hard) else { return Ok(None) };
         let written = undone.written;
 
-        let is_spread_blamed = unschedulable_message.contains(SPREAD);
+        let has_term = pod.placement.has_anti_affinity_remedy();
+        let is_kept_away = has_term && unschedulable_message.contains(EXISTING_ANTI_AFFINITY);
+        let is_spread_blamed = unschedulable_message.contains(SPREAD)
+            || (has_term && unschedulable_message.contains(ANTI_AFFINITY))
+            || is_kept_away;
         let is_merge_blamed =
             unschedulable_message.contains(NODE_AFFINITY) && written.node_terms() != pod.placement.node_terms();
         let is_waiting = pod.node_name.is_empty() && metadata.deletion_timestamp.is_none();
@@ -50,6 +59,7 @@ impl UnschedulablePod {
             resource_version: metadata.resource_version,
             owner,
             is_spread_blamed,
+            is_kept_away,
             is_nominated: !status.nominated_node_name.is_empty(),
         }))
     }

@@ -3,6 +3,8 @@
 //! Each workload takes a resource of its own, one unit a pod. So workloads never compete for room, which would make
 //! even two bare twins differ.
 
+use std::fmt::Write;
+
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -85,7 +87,7 @@ impl Story {
                 if rng.usize(..10) < zoned_in_ten { format!("{ZONE}=z{}", number % zones) } else { String::new() };
             Node::generate(rng, &zone, number < plain_nodes)
         });
-        let nodes = nodes.collect();
+        let mut nodes: Vec<Node> = nodes.collect();
         let workloads = (0..rng.usize(1..=3)).map(|number| Workload::generate(rng, format!("w{number}"))).collect();
         let events = (0..rng.usize(1..=3)).map(|_| {
             let (node, size) = (rng.usize(..count).min(rng.usize(..count)), one_of(rng, &[2, 4, 7, 26]));
@@ -94,7 +96,26 @@ impl Story {
             let other = one_of(rng, &others);
             one_of(rng, &[Event::Scale(size), Event::Roll, drain, drain, Event::Lose(node), other])
         });
-        Self { nodes, workloads, events: events.collect() }
+        let events = events.collect();
+        add_levels(rng, &mut nodes);
+        Self { nodes, workloads, events }
+    }
+}
+
+/// Three sites in four have hypervisors of uneven size, racks around those, or both. Some nodes may lack either label.
+fn add_levels(rng: &mut Rng, nodes: &mut [Node]) {
+    let (racked_in_ten, virtual_in_ten) =
+        one_of(rng, &[(0, 0), (0, 0), (0, 10), (0, 6), (10, 0), (10, 10), (10, 6), (6, 10)]);
+    let hypervisors = rng.usize(2..=4);
+    for node in nodes {
+        // The smaller of two, which crowds the first.
+        let hypervisor = rng.usize(..hypervisors).min(rng.usize(..=hypervisors));
+        if rng.usize(..10) < racked_in_ten {
+            write!(node.labels, " rack=r{}", hypervisor.div_ceil(2)).unwrap();
+        }
+        if rng.usize(..10) < virtual_in_ten {
+            write!(node.labels, " hypervisor=h{hypervisor}").unwrap();
+        }
     }
 }
 
@@ -179,7 +200,7 @@ impl Workload {
 
 impl Rule {
     fn generate(rng: &mut Rng) -> Self {
-        let key = one_of(rng, &[ZONE, ZONE, ZONE, LEGACY_ZONE, "rack", HOSTNAME]);
+        let key = one_of(rng, &[ZONE, ZONE, ZONE, LEGACY_ZONE, "rack", HOSTNAME, HOSTNAME]);
         let hard = Self::Spread { key, is_hard: true, min_domains: one_of(rng, &[None, None, None, Some(3)]) };
         let soft = Self::Spread { key, is_hard: false, min_domains: None };
         let rare = one_of(rng, &[soft, Self::RatherApart(key), Self::SpreadWithoutSelector]);

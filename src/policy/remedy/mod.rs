@@ -1,10 +1,14 @@
-//! The rules that are added in place of one that cannot work.
+//! The rules that are added in place of one that cannot work, or beside one that is not enough.
 
+mod levels;
+mod summary;
+
+use self::summary::RemedySummary;
 use super::autoscaling::NodeAutoscaling;
 use super::edit::{Edit, Fix};
 use super::settings::RemedyStyle;
 use super::{Case, Need, Plan, obstacle, skew};
-use crate::snapshot::keys::{HOSTNAME, ZONE};
+use crate::snapshot::keys::{HOSTNAME, StandardKey, ZONE};
 use crate::snapshot::{KeyState, Nodes};
 use crate::workload::{
     Constraint, FULL_WEIGHT, InclusionPolicy, Kind, Placement, PodTerm, Selector, Strength, TermStrength, WeightedTerm,
@@ -18,19 +22,19 @@ const DEFAULT_ZONE_SKEW: u32 = 5;
 pub(super) struct Remedy<'a> {
     case: Case<'a>,
     nodes: &'a Nodes<'a>,
-    /// A copy of the plan's constraints and nothing else. Each step depends on what the last made of them.
+    /// A copy of the plan's constraints and anti-affinity. Each step depends on what the last made of them.
     placement: Placement,
     /// Those of them that are about to be replaced too, and so are no obstacle.
     leaving: &'a [Constraint],
-    preferred_apart: &'a [WeightedTerm],
+    summary: RemedySummary,
     fix: Fix,
 }
 
 impl<'a> Remedy<'a> {
-    pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &'a Plan) -> Self {
-        let placement = Placement { constraints: plan.placement.constraints.clone(), ..Placement::default() };
-        let preferred_apart = &plan.placement.affinity.pod_anti_affinity.preferred;
-        Self { case, nodes, placement, leaving: &[], preferred_apart, fix: Fix::default() }
+    pub fn new(case: Case<'a>, nodes: &'a Nodes<'a>, plan: &Plan) -> Self {
+        let mut placement = Placement { constraints: plan.placement.constraints.clone(), ..Placement::default() };
+        placement.affinity.pod_anti_affinity.clone_from(&plan.placement.affinity.pod_anti_affinity);
+        Self { case, nodes, placement, leaving: &[], summary: RemedySummary::default(), fix: Fix::default() }
     }
 
     pub fn disregarding(self, leaving: &'a [Constraint]) -> Self {
@@ -47,76 +51,118 @@ impl<'a> Remedy<'a> {
         if !template.is_only_target_of(term) {
             // Required anti-affinity is symmetric: on a key that works, it would lock the other pods out.
             self.prefer_apart(moved, if let TermStrength::Preferred(weight) = demand { weight } else { FULL_WEIGHT });
-            self.give_reason(demand == TermStrength::Required, "the term is about other pods or namespaces");
-            return Ok(self.fix);
+            if demand == TermStrength::Required {
+                self.give_reason(key, "the term is about other pods or namespaces");
+            }
+            return Ok(self.finish());
         }
         let selector = moved.label_selector.unwrap_or_default();
-        self.spread(Constraint::soft(key, selector), None, demand == TermStrength::Required)
+        self.spread(&Constraint::soft(key, selector), None, demand == TermStrength::Required)
     }
 
     /// Replaces a dead constraint by one on `key` that counts the pods of `selector`.
     pub fn for_constraint(self, dead: &Constraint, key: &str, selector: Selector) -> Result<Fix, Need> {
         let soft =
             Constraint { max_skew: dead.max_skew, unknown: dead.unknown.clone(), ..Constraint::soft(key, selector) };
-        self.spread(soft, Some(dead), dead.is_hard())
+        self.spread(&soft, Some(dead), dead.is_hard())
     }
 
     /// Soft constraints on each of `keys`, for a pod whose author asked for none.
     pub fn unasked(mut self, keys: &[&str], selector: &Selector) -> Result<Fix, Need> {
         for key in keys {
-            self.soften(Constraint::soft(key, selector.clone()), None);
+            self.soften_on_level(Constraint::soft(key, selector.clone()));
         }
         self.restore_zone_default(selector)?;
-        self.fix.summary = format!("soft spread over {}", keys.join(" and "));
-        Ok(self.fix)
+        Ok(self.finish())
     }
 
-    fn spread(mut self, soft: Constraint, dead: Option<&Constraint>, is_required: bool) -> Result<Fix, Need> {
-        let key = soft.topology_key.clone();
+    /// `soft` is on the fallback key. The other levels get the same.
+    fn spread(mut self, soft: &Constraint, dead: Option<&Constraint>, is_required: bool) -> Result<Fix, Need> {
+        let key = soft.topology_key.as_str();
         let selector = soft.label_selector.clone().unwrap_or_default();
         let had_constraints = !self.placement.constraints.is_empty();
-        let obstacle = if is_required {
-            let others: Vec<&Constraint> = self.lasting().filter(|one| one.is_hard() && Some(*one) != dead).collect();
-            obstacle::to_hard_remedy(self.case, self.nodes, &self.open_nodes(), &soft, &others)?
-        } else {
-            Some("")
-        };
-        if let Some(reason) = obstacle {
-            self.soften(soft, dead);
-            self.give_reason(is_required, reason);
-        } else {
-            self.harden(soft, dead)?;
+        // A constraint that only gains a selector, on a key of the site's own, says nothing about other levels.
+        let stays_on_its_own_key = dead.is_some_and(|dead| dead.topology_key == key) && StandardKey::of(key).is_none();
+        let keys = if stays_on_its_own_key { vec![key.to_owned()] } else { self.keys_in_order(key, is_required)? };
+        for other in &keys {
+            if other == key {
+                self.spread_on_fallback_key(soft.clone(), dead, is_required)?;
+            } else {
+                self.spread_on_level(soft, other, is_required)?;
+            }
         }
-        // This one counts every revision, and steers pods that the other leaves a choice.
-        let would_buy_nodes = key != HOSTNAME && self.case.autoscaling(self.nodes) == NodeAutoscaling::Karpenter;
         let is_as_fix_left_it =
             self.fix.edits.is_empty() && self.placement.constraint(HOSTNAME, Strength::Hard).is_some();
-        if self.has_room_for_soft(HOSTNAME, None) && !would_buy_nodes && !is_as_fix_left_it {
-            self.edit(Edit::AddConstraint(Constraint::soft(HOSTNAME, selector.clone())));
+        let would_buy_nodes = key != HOSTNAME && self.case.autoscaling(self.nodes) == NodeAutoscaling::Karpenter;
+        if !would_buy_nodes && !is_as_fix_left_it {
+            self.add_soft_hostname(&selector);
         }
         if !had_constraints {
             self.restore_zone_default(&selector)?;
         }
-        Ok(self.fix)
+        Ok(self.finish())
+    }
+
+    fn spread_on_fallback_key(
+        &mut self,
+        soft: Constraint,
+        dead: Option<&Constraint>,
+        is_required: bool,
+    ) -> Result<(), Need> {
+        if !is_required {
+            self.soften(soft, dead);
+            return Ok(());
+        }
+        let key = soft.topology_key.clone();
+        let coverage = self.open_nodes().coverage(&key);
+        let obstacle = match self.obstacle(&soft, dead)? {
+            None if coverage.labelled < coverage.nodes => Some("some nodes lack that label"),
+            other => other,
+        };
+        let Some(reason) = obstacle else { return self.harden(soft, dead) };
+        self.soften(soft, dead);
+        self.give_reason(&key, reason);
+        Ok(())
+    }
+
+    fn obstacle(&self, soft: &Constraint, dead: Option<&Constraint>) -> Result<Option<&'static str>, Need> {
+        let constraints = self.lasting().filter(|one| one.is_hard() && Some(*one) != dead);
+        let terms = self.placement.affinity.pod_anti_affinity.required.iter().filter(|term| term.is_a_remedy());
+        let others: Vec<(&str, u32)> = constraints
+            .map(|one| (&*one.topology_key, one.max_skew))
+            .chain(terms.map(|term| (&*term.topology_key, 1)))
+            .collect();
+        obstacle::to_hard_remedy(self.case, self.nodes, &self.open_nodes(), soft, &others)
+    }
+
+    /// This one counts every revision, and steers pods that the others leave a choice.
+    fn add_soft_hostname(&mut self, selector: &Selector) {
+        if self.has_room_for_soft(HOSTNAME, None) {
+            self.edit(Edit::AddConstraint(Constraint::soft(HOSTNAME, selector.clone())));
+        }
+    }
+
+    /// Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
+    fn of_one_revision(&self, selector: Option<Selector>) -> Result<Option<Selector>, Need> {
+        let template = self.case.template;
+        let will_grow = self.case.is_for_a_template && template.controller.as_ref().is_some_and(|own| own.may_grow);
+        if template.is_owned_by(Kind::is_replica_set) && (will_grow || self.case.replicas()? > Some(1)) {
+            return Ok(selector.map(|own| own.pinned_to(revision_labels(&template.labels), &template.labels)));
+        }
+        Ok(selector)
     }
 
     fn harden(&mut self, soft: Constraint, dead: Option<&Constraint>) -> Result<(), Need> {
-        let template = self.case.template;
         let mut hard = skew::fitted(self.case, &self.open_nodes(), soft.clone())?;
         (hard.when_unsatisfiable, hard.node_taints_policy) = (Strength::Hard, Some(InclusionPolicy::Honor));
-        // Old pods must not count, or a rollout ends uneven. With one replica, the selector is about siblings.
-        let will_grow = self.case.is_for_a_template && template.controller.as_ref().is_some_and(|own| own.may_grow);
-        if template.is_owned_by(Kind::is_replica_set) && (will_grow || self.case.replicas()? > Some(1)) {
-            hard.label_selector =
-                hard.label_selector.map(|own| own.pinned_to(revision_labels(&template.labels), &template.labels));
-        }
+        hard.label_selector = self.of_one_revision(hard.label_selector)?;
         let is_loosened = hard.max_skew > soft.max_skew;
         if self.case.is_for_a_template {
             self.clear_the_key(&soft, is_loosened);
         }
-        self.fix.summary = format!("hard spread over {}", hard.topology_key);
+        self.summary.say("hard spread over", &hard.topology_key);
         if is_loosened {
-            self.fix.summary = format!("{}, with a skew of {}", self.fix.summary, hard.max_skew);
+            self.summary.remark(&hard.topology_key, &format!(", with a skew of {}", hard.max_skew));
         }
         self.fix.is_hard = true;
         self.put(hard, dead);
@@ -150,7 +196,7 @@ impl<'a> Remedy<'a> {
         let term = self.as_term(&soft);
         let hard = self.placement.constraint(key, Strength::Hard).filter(|found| Some(*found) != dead).cloned();
         if self.has_room_for_soft(key, dead) && !(hard.is_some() && self.prefers(&term)) {
-            self.fix.summary = format!("soft spread over {key}");
+            self.summary.say("soft spread over", key);
             return self.put(soft, dead);
         }
         if let Some(removal) = dead.and_then(|dead| Edit::remove(dead, &self.placement)) {
@@ -164,9 +210,9 @@ impl<'a> Remedy<'a> {
         let tight =
             hard.filter(|found| dead.is_some() && found.max_skew <= soft.max_skew && self.case.is_for_a_template);
         if covers(existing) && !self.soft_constraints_are_disabled() {
-            self.fix.summary = format!("left to the soft spread over {key}");
+            self.summary.say("left to the soft spread over", key);
         } else if covers(tight.and_then(|found| Some(found.selector(labels)?.across_revisions(labels)))) {
-            self.fix.summary = format!("left to the hard spread over {key}");
+            self.summary.say("left to the hard spread over", key);
         } else {
             self.prefer_apart(term, FULL_WEIGHT);
         }
@@ -178,14 +224,14 @@ impl<'a> Remedy<'a> {
     }
 
     fn prefer_apart(&mut self, term: PodTerm, weight: i32) {
-        self.fix.summary = format!("preferred anti-affinity on {}", term.topology_key);
+        self.summary.say("preferred anti-affinity on", &term.topology_key);
         if !self.prefers(&term) {
             self.edit(Edit::AddPreferredAntiAffinity(WeightedTerm { weight, pod_affinity_term: term }));
         }
     }
 
     fn prefers(&self, term: &PodTerm) -> bool {
-        let mut own = self.preferred_apart.iter().map(|one| &one.pod_affinity_term);
+        let mut own = self.placement.affinity.pod_anti_affinity.preferred.iter().map(|one| &one.pod_affinity_term);
         own.any(|one| one.moved_to(&one.topology_key, &self.case.template.labels) == *term)
     }
 
@@ -224,14 +270,16 @@ impl<'a> Remedy<'a> {
     }
 
     /// A node must have the key of every hard constraint.
-    fn open_nodes(&self) -> Nodes<'a> {
+    pub fn open_nodes(&self) -> Nodes<'a> {
         self.lasting().filter(|one| one.is_hard()).fold(self.nodes.clone(), |open, one| open.having(&one.topology_key))
     }
 
-    fn give_reason(&mut self, was_required: bool, reason: &str) {
-        if was_required {
-            self.fix.summary = format!("{} (not hard: {reason})", self.fix.summary);
-        }
+    fn give_reason(&mut self, key: &str, reason: &str) {
+        self.summary.remark(key, &format!(" (not hard: {reason})"));
+    }
+
+    fn finish(self) -> Fix {
+        Fix { summary: self.summary.phrase(), ..self.fix }
     }
 
     fn put(&mut self, new: Constraint, dead: Option<&Constraint>) {

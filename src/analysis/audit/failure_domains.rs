@@ -1,0 +1,100 @@
+//! The failure domains that an audit opens with, and the keys in the policy that no node has.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::analysis::LiveCluster;
+use crate::policy::{Policy, levels};
+use crate::snapshot::{Level, LevelKind, LevelSource, Topology};
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LevelRow {
+    pub key: String,
+    pub level: LevelKind,
+    pub source: LevelSource,
+    /// A node that lacks the key is one of its own.
+    pub domains: usize,
+    /// Those that have the key.
+    pub nodes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub software: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub same_as: Vec<String>,
+    /// Such as "rack".
+    #[serde(skip)]
+    pub name: String,
+    /// The name of a wider level in whose domains its values repeat, as with a rack 1 in each row.
+    #[serde(skip)]
+    pub repeats_in: Option<String>,
+}
+
+/// Why no level divides the nodes.
+#[derive(Debug)]
+pub enum NoLevel {
+    /// Such as "hypervisor esx-01".
+    AllShare(String),
+    NoLabel,
+    DiscoveryOff,
+    ADomainEach,
+}
+
+/// Those that divide the cluster, widest first, for the pods of one namespace or of all.
+pub fn rows(live: &LiveCluster, namespace: Option<&str>) -> (Vec<LevelRow>, Option<NoLevel>) {
+    let topology = &live.snapshot.topology;
+    let settings = namespace.map_or(live.policy.general(), |name| live.settings(name));
+    let templates = live.snapshot.specs.iter().map(|spec| &spec.template);
+    let discovery = levels::discovery(
+        topology,
+        settings,
+        templates.filter(|pod| namespace.is_none_or(|only| only == pod.namespace)),
+    );
+    let levels = topology.levels(&discovery);
+    let shared = levels.iter().enumerate().filter(|(_, level)| level.is_shared);
+    let rows: Vec<LevelRow> = shared.map(|(position, level)| row(level, &levels[..position], topology)).collect();
+    let why_none = if !rows.is_empty() || topology.len() < 2 {
+        None
+    } else if let Some((kind, value)) = topology.common_domain(&discovery) {
+        Some(NoLevel::AllShare(format!("{} {value}", kind.word().unwrap_or_default())))
+    } else if !settings.topology.discover {
+        Some(NoLevel::DiscoveryOff)
+    } else if levels.is_empty() {
+        Some(NoLevel::NoLabel)
+    } else {
+        Some(NoLevel::ADomainEach)
+    };
+    (rows, why_none)
+}
+
+fn row(level: &Level, wider: &[Level], topology: &Topology) -> LevelRow {
+    let all = topology.all();
+    let coverage = all.coverage(&level.key);
+    let is_spanned = |wider: &&Level| {
+        !level.within.contains(&wider.key)
+            && all.domains(&level.key).any(|(_, nodes)| nodes.coverage(&wider.key).domains > 1)
+    };
+    LevelRow {
+        key: level.key.clone(),
+        level: level.kind,
+        source: level.source,
+        domains: coverage.failure_domains(),
+        nodes: coverage.labelled,
+        software: level.software(),
+        same_as: level.same_as.clone(),
+        name: level.name().to_owned(),
+        repeats_in: wider.iter().rfind(is_spanned).map(|wider| wider.name().to_owned()),
+    }
+}
+
+/// A warning for each.
+pub fn absent_policy_keys(topology: &Topology, policy: &Policy) -> BTreeSet<String> {
+    let named = policy.all().flat_map(|settings| {
+        settings.fallbacks().map(|key| ("fallbacks", key)).chain(settings.ignored_keys().map(|key| ("ignore", key)))
+    });
+    let warnings = named.filter(|(_, key)| !topology.has_key(key)).filter_map(|(field, key)| {
+        let nearest = topology.nearest_key(key)?;
+        Some(format!("the policy's topology.{field} has {key}, which no node has; the nearest is {nearest}"))
+    });
+    warnings.collect()
+}
