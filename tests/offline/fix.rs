@@ -283,7 +283,7 @@ fn nothing_is_written_on_nodes_that_were_not_read_whole() {
 }
 
 #[test]
-fn a_comment_in_a_mapping_that_is_emptied_is_kept() {
+fn an_item_can_lose_its_first_fields_and_have_a_mapping_emptied() {
     let job = "apiVersion: batch/v1
 kind: Job
 metadata: {name: a}
@@ -292,7 +292,9 @@ spec:
     spec:
       containers: [{name: a, image: b}]
       topologySpreadConstraints:
-        - topologyKey: topology.kubernetes.io/zone
+        - minDomains: 2
+          nodeTaintsPolicy: Honor
+          topologyKey: topology.kubernetes.io/zone
           whenUnsatisfiable: DoNotSchedule
           maxSkew: 1
           labelSelector:

@@ -11,10 +11,13 @@ impl<'a> Editor<'a> {
     pub(super) fn block(&mut self, node: &'a Node, steps: &[EditStep<'a>], style: Style<'a>) -> Result<(), CannotEdit> {
         let column = self.lines.column(node.range.start);
         let mut last = None;
-        for step in steps {
+        for (position, step) in steps.iter().enumerate() {
             match *step {
                 EditStep::Keep(at, stored, wanted) => self.part((node, &node.parts[at]), (stored, wanted), style)?,
-                EditStep::Remove(at, _) => self.remove_block(&node.parts[at]),
+                EditStep::Remove(at, _) => {
+                    let next_goes_too = matches!(steps.get(position + 1), Some(EditStep::Remove(..)));
+                    self.remove_block(&node.parts[at], next_goes_too);
+                }
                 EditStep::Insert(key, value) => {
                     let lines = match key {
                         Some(key) => style.field(key, value, column),
@@ -69,15 +72,16 @@ impl<'a> Editor<'a> {
         all.map(|line| if line.is_empty() { String::new() } else { format!("{:column$}{line}", "") }).collect()
     }
 
-    fn remove_block(&mut self, part: &Part) {
+    fn remove_block(&mut self, part: &Part, next_goes_too: bool) {
         let lines = self.lines;
         let end = part.value.range.end;
         if lines.is_first(part.start) {
             return self.remove_lines(lines.start(part.start)..lines.next(end));
         }
-        // It follows a dash, which the next field takes over unless a comment is in the way.
+        // It follows a dash, which the next field takes over unless that goes too, or a comment is in the way.
         let next = next_token(lines.0, end);
-        self.replace(part.start..if self.outline.comments_in(&(end..next)).is_empty() { next } else { end }, "");
+        let takes_over = !next_goes_too && self.outline.comments_in(&(end..next)).is_empty();
+        self.replace(part.start..if takes_over { next } else { end }, "");
     }
 
     /// The line after a part, and after the comments that are indented as if inside it.
