@@ -46,22 +46,24 @@ pub(super) fn to_hard_remedy(
 
 /// A further reason, for a level that the author's rule did not ask for.
 pub(super) fn to_another_level(case: Case, open: &Nodes, wanted: &Constraint) -> Result<Option<&'static str>, Need> {
-    let coverage = open.coverage(&wanted.topology_key);
+    let key = wanted.topology_key.as_str();
     let terms = &case.template.placement.affinity.pod_anti_affinity.required;
     // The admission plugin LimitPodHardAntiAffinityTopology refuses it. A term of the author's shows that it is off.
     let accepts_any_key =
         case.settings.remedy == RemedyStyle::AntiAffinity || terms.iter().any(|term| term.topology_key != HOSTNAME);
     let reason = if case.settings.rescue.after.0.is_none() {
         "the policy has rescue off"
-    } else if case.is_for_a_template && could_stall_a_rollout(case, open, &wanted.topology_key)? {
+    } else if case.is_for_a_template && could_stall_a_rollout(case, open, key)? {
         "it could stall a rollout"
-    } else if coverage.labelled == coverage.nodes {
+    } else if open.all_have(key) {
         return Ok(None);
     } else if case.is_for_a_template {
         "nothing rescues a pod from a template's anti-affinity"
     } else if !accepts_any_key {
         "the API server may refuse required anti-affinity on that key"
-    } else if wanted.max_skew > 1 || case.replicas()?.is_some_and(|replicas| replicas > coverage.failure_domains()) {
+    } else if wanted.max_skew > 1
+        || case.replicas()?.is_some_and(|replicas| replicas > open.coverage(key).failure_domains())
+    {
         "replicas have to be able to share a domain"
     } else {
         return Ok(None);
@@ -123,9 +125,9 @@ fn could_jam(case: Case, open: &Nodes, wanted: &Constraint, others: &[(&str, u32
 /// second. A fourth would have to go to the small zone, whose one node may take no second while others are empty.
 /// So there is room for 2 × 1 × 1 + 1 = 3. Wide domains that are all of one size never jam.
 fn can_be_even_on_both(open: &Nodes, replicas: usize, a: (&str, u32), b: (&str, u32)) -> bool {
-    let domains = |key: &str| open.coverage(key).failure_domains();
-    let ((wide, _), (narrow, skew)) = if domains(a.0) <= domains(b.0) { (a, b) } else { (b, a) };
-    if open.is_unique(wide) || replicas <= domains(wide) {
+    let [of_a, of_b] = [a.0, b.0].map(|key| open.coverage(key).failure_domains());
+    let ((wide, _), (narrow, skew)) = if of_a <= of_b { (a, b) } else { (b, a) };
+    if open.is_unique(wide) || replicas <= of_a.min(of_b) {
         return true;
     }
     let sizes: Vec<usize> =

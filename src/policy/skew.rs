@@ -6,7 +6,7 @@ use crate::snapshot::Nodes;
 use crate::workload::{Constraint, Kind};
 
 /// With more replicas than this, one more or less on a node no longer matters.
-const MOST_KEPT_EVEN: usize = 20;
+pub(super) const MOST_KEPT_EVEN: usize = 20;
 
 /// Sets `maxSkew` and `minDomains` for a pod that may use the `open` nodes. An author's larger skew is kept.
 pub(super) fn fitted(case: Case, open: &Nodes, mut remedy: Constraint) -> Result<Constraint, Need> {

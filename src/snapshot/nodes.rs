@@ -233,6 +233,10 @@ impl<'a> Nodes<'a> {
         self.topology.columns.get(key).is_some_and(|column| column.labelled.meets(&self.set))
     }
 
+    pub fn all_have(&self, key: &str) -> bool {
+        self.topology.columns.get(key).map_or(0, |column| column.labelled.count_in(&self.set)) == self.len()
+    }
+
     /// Whether each node that has `key` is a domain of its own.
     pub fn is_unique(&self, key: &str) -> bool {
         self.topology.columns.get(key).is_none_or(|column| column.is_unique)
@@ -263,7 +267,10 @@ impl<'a> Nodes<'a> {
     pub fn coverage<'k>(&self, key: &'k str) -> Coverage<'k> {
         let (labelled, domains) = self.topology.columns.get(key).map_or((0, 0), |column| {
             let labelled = column.labelled.count_in(&self.set);
-            let occupied = || column.domains.iter().filter(|(_, members)| members.meets(&self.set)).count();
+            let domains = column.first_nodes.iter().zip(&column.domains);
+            let occupied = || {
+                domains.filter(|(first, (_, members))| self.set.contains(**first) || members.meets(&self.set)).count()
+            };
             (labelled, if column.is_unique || labelled == 0 { labelled } else { occupied() })
         });
         Coverage { key, nodes: self.len(), labelled, domains }

@@ -36,6 +36,8 @@ pub(super) struct LabelColumn {
     pub(super) labelled: Members,
     /// Sorted by value.
     pub(super) domains: Vec<(Arc<Label>, Members)>,
+    /// The first node of each, unless they are unique. Counting thousands of small domains mostly needs no more.
+    pub(super) first_nodes: Box<[usize]>,
     /// Whether no two nodes share a value, so that counting domains is counting nodes.
     pub(super) is_unique: bool,
 }
@@ -129,8 +131,12 @@ impl LabelColumn {
     fn new(mut domains: Vec<Domain>, total: usize) -> Self {
         domains.sort_unstable_by(|(a, _), (b, _)| a.value.cmp(&b.value));
         let labelled: Vec<usize> = domains.iter().flat_map(|(_, positions)| positions).copied().collect();
+        let is_unique = labelled.len() == domains.len();
+        let first_nodes =
+            if is_unique { Box::default() } else { domains.iter().map(|(_, positions)| positions[0]).collect() };
         Self {
-            is_unique: labelled.len() == domains.len(),
+            is_unique,
+            first_nodes,
             labelled: Members::new(labelled, total),
             domains: domains.into_iter().map(|(label, on)| (label.clone(), Members::new(on, total))).collect(),
         }

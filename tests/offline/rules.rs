@@ -607,6 +607,14 @@ fn untolerated_taint() {
 #[test]
 fn shared_host() {
     let (by_node, by_both) = (apart(&[term(HOSTNAME)]), apart(&[term(HOSTNAME), term(ZONE)]));
+    let four_racks = [
+        "rack=a hypervisor=1",
+        "rack=a hypervisor=1",
+        "rack=a hypervisor=2",
+        "rack=b hypervisor=3",
+        "rack=c hypervisor=4",
+        "rack=d hypervisor=5",
+    ];
     let proxmox = |host: &str| format!("ZONE={host} topology.proxmox.sinextra.dev/zone={host}");
     let of_others = with(term(HOSTNAME), &json!({"labelSelector": {"matchLabels": {"app": "other"}}}));
     insta::assert_snapshot!(table(vec![
@@ -642,6 +650,12 @@ fn shared_host() {
         case("rescue is off", IN_RACKS, &by_node).policy("rescue: {after: never}"),
         case("discovery is off", IN_RACKS, &by_node).policy("topology: {discover: false}"),
         case("a dead rule goes on every level", IN_RACKS, &spread(&[hard(ZONE)])),
+        case("racks to spare", &four_racks, &spread(&[hard(ZONE)])),
+        case(
+            "racks to spare, but for one that is away",
+            &[&four_racks[..5], &["rack=d hypervisor=5 !node.kubernetes.io/unreachable"]].concat(),
+            &spread(&[hard(ZONE)])
+        ),
         case("a site's own key is no slip", ZONELESS, &spread(&[hard("hypervisor.example.com/hostname")])),
     ]));
 }

@@ -187,7 +187,15 @@ impl Case {
 
 fn add_node(cluster: &Cluster, twin: &str, suffix: &str, cpu: usize) -> String {
     let name = format!("{twin}-{suffix}");
-    cluster.add_node(&json!({"metadata": {"name": name, "labels": {"twin": twin}}}), cpu);
+    // The first new node shares the old one's hypervisor, and the others are bare metal.
+    let hypervisor = ["old", "0"].contains(&suffix).then_some(twin);
+    cluster.add_node(
+        &with(
+            json!({"metadata": {"name": name}}),
+            &json!({"metadata": {"labels": {"twin": twin, "hypervisor": hypervisor}}}),
+        ),
+        cpu,
+    );
     name
 }
 

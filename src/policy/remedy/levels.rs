@@ -3,10 +3,10 @@
 use super::Remedy;
 use crate::names::{ANTI_AFFINITY_LABEL, ANTI_AFFINITY_REQUIRED};
 use crate::policy::edit::{Edit, Fix};
-use crate::policy::{Need, NodeAutoscaling, obstacle};
+use crate::policy::{Need, NodeAutoscaling, obstacle, skew};
 use crate::snapshot::keys::{HOSTNAME, StandardKey};
 use crate::snapshot::{Level, Nodes};
-use crate::workload::{Constraint, FULL_WEIGHT, PodTerm, UnknownFields, WeightedTerm};
+use crate::workload::{Constraint, Controller, FULL_WEIGHT, PodTerm, UnknownFields, WeightedTerm};
 
 impl Remedy<'_> {
     /// Does on each of `keys` what `working` does on its own key.
@@ -18,11 +18,15 @@ impl Remedy<'_> {
     ) -> Result<Fix, Need> {
         let selector = working.label_selector.clone().unwrap_or_default();
         let had_constraints = !self.placement.constraints.is_empty();
-        for key in keys {
-            self.spread_on_level(working, key, is_required)?;
-        }
+        let mut keys = keys.to_vec();
         if self.lacks_a_rule_for_nodes() {
-            self.spread_on_level(working, HOSTNAME, is_required)?;
+            keys.push(HOSTNAME.to_owned());
+        }
+        if is_required {
+            self.drop_those_that_cannot_bind(&mut keys, working, None)?;
+        }
+        for key in &keys {
+            self.spread_on_level(working, key, is_required)?;
         }
         // The first constraint takes the scheduler's default spread away.
         if !had_constraints && !self.placement.constraints.is_empty() {
@@ -83,18 +87,55 @@ impl Remedy<'_> {
         Ok(keys)
     }
 
+    /// A hard spread over more racks than there are replicas only ever picks an empty rack. One over the hypervisors or
+    /// the nodes inside them could then rule nothing out, and would cost the scheduler one more pass over all nodes.
+    pub(super) fn drop_those_that_cannot_bind(
+        &self,
+        keys: &mut Vec<String>,
+        model: &Constraint,
+        dead: Option<&Constraint>,
+    ) -> Result<(), Need> {
+        let case = self.case;
+        // A template outlives today's replica count.
+        if keys.len() < 2 || case.is_for_a_template || model.max_skew > 1 {
+            return Ok(());
+        }
+        let Some(replicas @ 2..=skew::MOST_KEPT_EVEN) = case.replicas()? else { return Ok(()) };
+        let levels = case.levels();
+        let present = self.open_nodes().present(&case.template.tolerations);
+        let has_domains_to_spare = |level: &&Level| {
+            keys.contains(&level.key)
+                && !self.is_on_some_nodes_only(&level.key)
+                && present.coverage(&level.key).domains > replicas
+        };
+        let Some(wide) = levels.all.iter().find(has_domains_to_spare) else { return Ok(()) };
+        let soft = on_key(model, &wide.key);
+        if self.obstacle_on_level(&soft, dead)?.is_none()
+            && case.is_only_about_itself(&soft.label_selector.unwrap_or_default())?
+        {
+            let is_inside =
+                |key: &str| levels.all.iter().any(|level| level.has_key(key) && level.within.contains(&wide.key));
+            keys.retain(|key| key != HOSTNAME && *key != wide.key && !is_inside(key));
+            keys.insert(0, wide.key.clone());
+        }
+        Ok(())
+    }
+
+    fn obstacle_on_level(&self, soft: &Constraint, dead: Option<&Constraint>) -> Result<Option<&'static str>, Need> {
+        match self.obstacle(soft, dead)? {
+            None => obstacle::to_another_level(self.case, &self.open_nodes(), soft),
+            found => Ok(found),
+        }
+    }
+
     /// Does on `key` what `model` does on its own.
     pub(super) fn spread_on_level(&mut self, model: &Constraint, key: &str, is_required: bool) -> Result<(), Need> {
-        let soft = Constraint { topology_key: key.to_owned(), unknown: UnknownFields::new(), ..model.clone() };
+        let soft = on_key(model, key);
         if !is_required {
             self.soften_on_level(soft);
             return Ok(());
         }
-        let reason = match self.obstacle(&soft, None)? {
-            None => obstacle::to_another_level(self.case, &self.open_nodes(), &soft)?,
-            found => found,
-        };
-        match reason {
+        match self.obstacle_on_level(&soft, None)? {
             Some(reason) => {
                 self.soften_on_level(soft);
                 self.give_reason(key, reason);
@@ -137,8 +178,7 @@ impl Remedy<'_> {
     }
 
     fn is_on_some_nodes_only(&self, key: &str) -> bool {
-        let coverage = self.open_nodes().coverage(key);
-        key != HOSTNAME && coverage.labelled < coverage.nodes
+        key != HOSTNAME && !self.open_nodes().all_have(key)
     }
 
     fn has_hard_rule_on(&self, key: &str) -> bool {
@@ -171,11 +211,18 @@ impl Remedy<'_> {
             if constraint.selects(&template.labels) && contains_it(&constraint.topology_key) {
                 let domains = open.coverage(&constraint.topology_key).domains;
                 // With one replica, the selector is about siblings.
-                if self.case.controller()?.is_some_and(|own| !own.may_grow && (2..=domains).contains(&own.replicas)) {
+                let fits = |own: &Controller| {
+                    (2..=domains).contains(&own.replicas) && !(self.case.is_for_a_template && own.may_grow)
+                };
+                if self.case.controller()?.is_some_and(fits) {
                     return Ok(true);
                 }
             }
         }
         Ok(false)
     }
+}
+
+fn on_key(model: &Constraint, key: &str) -> Constraint {
+    Constraint { topology_key: key.to_owned(), unknown: UnknownFields::new(), ..model.clone() }
 }

@@ -83,10 +83,18 @@ impl<'a> Remedy<'a> {
         let had_constraints = !self.placement.constraints.is_empty();
         // A constraint that only gains a selector, on a key of the site's own, says nothing about other levels.
         let stays_on_its_own_key = dead.is_some_and(|dead| dead.topology_key == key) && StandardKey::of(key).is_none();
-        let keys = if stays_on_its_own_key { vec![key.to_owned()] } else { self.keys_in_order(key, is_required)? };
-        for other in &keys {
-            if other == key {
-                self.spread_on_fallback_key(soft.clone(), dead, is_required)?;
+        let mut keys = if stays_on_its_own_key { vec![key.to_owned()] } else { self.keys_in_order(key, is_required)? };
+        if is_required {
+            self.drop_those_that_cannot_bind(&mut keys, soft, dead)?;
+        }
+        let replacing = keys.iter().position(|other| other == key).unwrap_or(0);
+        for (position, other) in keys.iter().enumerate() {
+            if position == replacing {
+                self.spread_on_fallback_key(
+                    Constraint { topology_key: other.clone(), ..soft.clone() },
+                    dead,
+                    is_required,
+                )?;
             } else {
                 self.spread_on_level(soft, other, is_required)?;
             }
@@ -114,9 +122,9 @@ impl<'a> Remedy<'a> {
             return Ok(());
         }
         let key = soft.topology_key.clone();
-        let coverage = self.open_nodes().coverage(&key);
+
         let obstacle = match self.obstacle(&soft, dead)? {
-            None if coverage.labelled < coverage.nodes => Some("some nodes lack that label"),
+            None if !self.open_nodes().all_have(&key) => Some("some nodes lack that label"),
             other => other,
         };
         let Some(reason) = obstacle else { return self.harden(soft, dead) };

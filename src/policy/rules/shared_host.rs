@@ -104,7 +104,7 @@ fn strongest_rule<'a>(case: Case, nodes: &Nodes, placement: &'a Placement) -> Op
         })
     });
     let counts = |rule: &WorkingRule| {
-        let is_in_force = nodes.coverage(rule.key).labelled == nodes.len() || !template.host_ports.is_empty();
+        let is_in_force = nodes.all_have(rule.key) || !template.host_ports.is_empty();
         StandardKey::of(rule.key).is_some()
             && is_in_force
             && rule.selector.clauses().next().is_some()
