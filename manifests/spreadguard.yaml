@@ -253,20 +253,12 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","spreadguard"]
+    # Only a DaemonSet's pods have this label. A new node's daemons then never wait for the webhook.
+    objectSelector:
+      matchExpressions:
+        - {key: pod-template-generation, operator: DoesNotExist}
     # Server-side apply compares the list as a whole, so its default scope is written out.
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
       - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets, deployments, statefulsets], operations: [CREATE, UPDATE], scope: "*"}
       - {apiGroups: [apps.openshift.io], apiVersions: [v1], resources: [deploymentconfigs], operations: [CREATE, UPDATE], scope: "*"}
-    matchConditions:
-      - name: the-scheduler-chooses-its-node
-        expression: >-
-          request.kind.kind != 'Pod' || (
-            object.spec.?nodeName.orValue('') == '' &&
-            !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.kind == 'DaemonSet'))
-      - name: it-has-a-rule-a-record-or-replicas
-        expression: >-
-          request.kind.kind != 'Pod' ||
-          has(object.spec.affinity) || has(object.spec.topologySpreadConstraints) || has(object.spec.nodeSelector) ||
-          object.metadata.?annotations.orValue({}).exists(key, key.startsWith('spreadguard.io/')) ||
-          object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false) && o.apiVersion != 'batch/v1')

@@ -23,8 +23,9 @@ webhook:
   timeoutSeconds: 3
   # kube-system and spreadguard's own namespace are always excluded.
   excludedNamespaces: []
-  # Also be called for pods that no rule could touch. Needed if a later webhook gives such pods placement rules.
-  everyPod: false
+  # With false, match conditions keep away the pods that no rule could touch, such as plain Jobs'. They make the creation
+  # of every other pod slower; see docs/performance.md.
+  everyPod: true
   # For cert-manager: {cert-manager.io/inject-ca-from: NAMESPACE/CERTIFICATE}
   annotations: {}
 

@@ -1,4 +1,6 @@
-//! Which pods the shipped match conditions keep away from the webhook.
+//! Which pods the object selector, and the match conditions of `webhook.everyPod: false`, keep away from the webhook.
+
+use std::process::Command;
 
 use proptest::prelude::any;
 use proptest::sample::select;
@@ -6,7 +8,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::{Value, json};
 
 use crate::generated::vary_the_cluster;
-use crate::harness::{Answer, Cluster, Webhook};
+use crate::harness::{Answer, Cluster, Webhook, eventually_equal, find_program, project_file};
 use crate::support::generate::{self, draw};
 use crate::support::{NAMESPACE, ZONE, apart, pod, term, with, workload};
 use crate::{ask, binary, guard};
@@ -17,10 +19,37 @@ fn create(cluster: &Cluster, webhook: &Webhook, pod: &Value) -> (Answer, bool) {
     (cluster.dry_run(pod), webhook.metric("review_duration_seconds_count") > before)
 }
 
+fn add_match_conditions(cluster: &Cluster, webhook: &Webhook) {
+    let mut helm = Command::new(find_program("helm"));
+    helm.args([
+        "template",
+        "--kube-version=1.29.0",
+        "--set=webhook.everyPod=false",
+        "--show-only=templates/webhook.yaml",
+    ]);
+    let rendered = helm.arg(project_file("manifests/chart")).output().unwrap().stdout;
+    let rendered: Value = serde_saphyr::from_str(str::from_utf8(&rendered).unwrap()).unwrap();
+    let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/spreadguard";
+    let mut webhooks = cluster.get(path)["webhooks"].take();
+    webhooks[0]["matchConditions"] = rendered["webhooks"][0]["matchConditions"].clone();
+    cluster.patch(path, &json!({"webhooks": webhooks}));
+    eventually_equal("the conditions to apply", &false, || create(cluster, webhook, &pod("", &json!({}))).1);
+}
+
+#[test]
+fn by_default_it_is_called_for_all_pods_but_daemons() {
+    let cluster = Cluster::api_only();
+    let webhook = guard(&cluster, &[]);
+    let daemon =
+        with(pod("apps/v1 DaemonSet", &json!({})), &json!({"metadata": {"labels": {"pod-template-generation": "1"}}}));
+    assert_eq!([daemon, pod("", &json!({}))].map(|pod| create(&cluster, &webhook, &pod).1), [false, true]);
+}
+
 #[test]
 fn it_is_not_called_for_pods_that_no_rule_could_touch() {
     let cluster = Cluster::api_only();
     let webhook = guard(&cluster, &[]);
+    add_match_conditions(&cluster, &webhook);
     let (none, rule) = (json!({}), apart(&[term(ZONE)]));
     let annotated = |key: &str| with(pod("", &none), &json!({"metadata": {"annotations": {key: "1"}}}));
     for (object, is_needed) in [
@@ -87,6 +116,7 @@ fn no_pod_that_would_be_patched_or_warned_of_is_left_out() {
     }
     let policy = cluster.write("policy.yaml", "");
     let webhook = Webhook::start(binary(), &cluster, &["--policy", policy.to_str().unwrap()]);
+    add_match_conditions(&cluster, &webhook);
     let mut runner = TestRunner::new(generate::config(400));
     let (subjects, cases) = (generate::subject(), runner.config().cases);
     let (mut left_out, mut spoken_of) = (0, 0);

@@ -121,7 +121,7 @@ fn writes_to_the_webhook(cluster: &Cluster) -> Vec<Write> {
         change(false, json!({"rules": secrets})),
         change(false, json!({"namespaceSelector": null})),
         change(false, json!({"objectSelector": {"matchLabels": {"a": "b"}}})),
-        change(false, json!({"matchConditions": null})),
+        change(false, json!({"matchConditions": [{"name": "never", "expression": "false"}]})),
         change(false, json!({"failurePolicy": "Fail"})),
         change(false, json!({"timeoutSeconds": 30})),
         change(false, json!({"name": "other.spreadguard.io"})),

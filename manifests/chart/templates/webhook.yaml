@@ -45,6 +45,10 @@ webhooks:
         {{- end }}
         {{- end }}
         {{- end }}
+    # Only a DaemonSet's pods have this label. A new node's daemons then never wait for the webhook.
+    objectSelector:
+      matchExpressions:
+        - {key: pod-template-generation, operator: DoesNotExist}
     # Server-side apply compares the list as a whole, so its default scope is written out.
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: "*"}
