@@ -10,6 +10,11 @@ use harness::{Cluster, Webhook, eventually, items, let_watches_catch_up, project
 use serde_json::{Value, json};
 
 const NODES: [&str; 3] = ["worker-0", "worker-1", "worker-2"];
+const HYPERVISOR: &str = "node.cluster.x-k8s.io/esxi-host";
+/// Each hypervisor's VMs, and the CPUs of each. The scheduler favours the large ones.
+const HYPERVISORS: [(&str, &[&str], usize); 3] =
+    [("esx-01", &["vm-0", "vm-1", "vm-2"], 64), ("esx-02", &["vm-3"], 8), ("esx-03", &["vm-4"], 8)];
+const MODES: [(&str, &str); 2] = [("plain", "as written"), ("guarded", "spreadguard.io/mode=enforce")];
 const WORKLOADS: [(&str, &str); 2] = [
     ("api", "Deployment api: 3 replicas, \"one in each zone\", on nodes that have no zones"),
     ("agent", "DaemonSet agent: \"Linux\" and \"amd64\" as two nodeSelectorTerms; worker-2 is arm64"),
@@ -31,15 +36,17 @@ fn main() -> ExitCode {
     let flags = Flags::parse();
     println!("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and spreadguard on loopback...");
     let cluster = Cluster::start();
-    items(&read_yaml(&project_file("examples/nodes.yaml"))[0]).iter().for_each(|node| cluster.add_node(node, 8));
     let policy = cluster.write("policy.yaml", "rebalance: {after: 2s}");
     let _webhook = Webhook::start(&std::env::current_exe().unwrap(), &cluster, &["--policy", policy.to_str().unwrap()]);
     cluster.add_namespace("plain", None);
     cluster.add_namespace("guarded", Some("enforce"));
 
+    on_shared_hypervisors(&cluster);
+    items(&read_yaml(&project_file("examples/nodes.yaml"))[0]).iter().for_each(|node| cluster.add_node(node, 8));
+    let_watches_catch_up();
     for (name, story) in WORKLOADS {
         println!("\n{story}");
-        for (namespace, label) in [("plain", "as written"), ("guarded", "spreadguard.io/mode=enforce")] {
+        for (namespace, label) in MODES {
             let mut object = read_yaml(&project_file(&format!("examples/workloads/{name}.yaml"))).remove(0);
             object["metadata"]["namespace"] = namespace.into();
             let stored = wait_for_pods(&cluster, &cluster.create(&object));
@@ -60,6 +67,30 @@ fn main() -> ExitCode {
         actix_web::rt::System::new().block_on(tokio::signal::ctrl_c()).unwrap();
     }
     ExitCode::SUCCESS
+}
+
+/// Afterwards the VMs are tainted, so that the other workloads keep to the bare-metal workers.
+fn on_shared_hypervisors(cluster: &Cluster) {
+    for (hypervisor, vms, cpu) in HYPERVISORS {
+        for vm in vms {
+            cluster.add_node(&json!({"metadata": {"name": vm, "labels": {HYPERVISOR: hypervisor}}}), cpu);
+        }
+    }
+    let_watches_catch_up();
+    println!("\nStatefulSet etcd: 3 members, \"one on each node\", where three nodes are VMs on the hypervisor esx-01");
+    for (namespace, label) in MODES {
+        let mut object = read_yaml(&project_file("examples/etcd.yaml")).remove(0);
+        object["metadata"]["namespace"] = namespace.into();
+        wait_for_pods(cluster, &cluster.create(&object));
+        let placement = cluster.placement(namespace, "app=etcd");
+        let cells = HYPERVISORS.map(|(hypervisor, vms, _)| {
+            let boxes = vms.iter().map(|vm| if placement.contains_key(*vm) { "[●]" } else { "[ ]" });
+            format!("{hypervisor} {}", boxes.collect::<String>())
+        });
+        println!("  {label:31}{}", cells.join("  "));
+        explain(&cluster.pods(namespace, "app=etcd")[0]);
+    }
+    HYPERVISORS.iter().flat_map(|(_, vms, _)| *vms).for_each(|vm| cluster.taint(vm, "example.com/etcd-only"));
 }
 
 fn upgrade_and_rebalance(cluster: &Cluster) {

@@ -3,13 +3,17 @@
 
 # How a required rule that cannot work is repaired:
 #   auto           a hard spread constraint where rescue can take it back, and a soft one elsewhere
-#   anti-affinity  required anti-affinity is copied to the stand-in key as it is, and never rescued
+#   anti-affinity  required anti-affinity is copied to the fallback key as it is, and never rescued
 #   soft           no hard rule is ever added
 remedy: auto
 
 topology:
-  # Node labels for your own failure domains, widest first. They are tried before hostname.
+  # Whether to find hypervisors, racks and other failure domains in the nodes' labels.
+  discover: true
+  # Node labels for more failure domains, widest first. They count even where discovery is off.
   fallbacks: []
+  # Node labels that are no failure domains here, whatever their names say.
+  ignore: []
   # Whether a Pending pod can bring a node: true, false, or auto to go by Karpenter's and the clouds' node pool labels.
   elastic: auto
 
@@ -20,6 +24,7 @@ schedulers: []
 rules:
   dead-anti-affinity: fix
   dead-spread: fix
+  shared-host: fix
   no-spread: fix
   split-terms: fix
   dead-selector: fix
