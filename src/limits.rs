@@ -22,6 +22,10 @@ pub const FILE_DEPTH: usize = 100;
 pub const FILE_VALUES: usize = 20_000_000;
 /// Memory for the values kept from one file, as estimated. Containers, status and managed fields are not kept.
 pub const KEPT_BYTES: usize = 512 * MIB;
+/// The same for one document that `fix` edits, with nothing left out. It is held twice, beside its positions.
+pub const EDITED_BYTES: usize = 192 * MIB;
+/// With more patches than this, an overlay is not built to check it: kustomize takes time in the square of their number.
+pub const CHECKED_PATCHES: usize = 200;
 /// YAML events, and bytes of text, that aliases may repeat in the smallest file. A longer one is allowed more.
 pub const ALIAS_EVENTS: usize = 100_000;
 pub const ALIAS_BYTES: usize = 16 * MIB;

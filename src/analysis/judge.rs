@@ -7,7 +7,7 @@ use crate::scheduler::Pdbs;
 
 use crate::policy::{Case, Facts, Lookup, PeerContext, Policy, assess};
 use crate::snapshot::{Peer, Snapshot, Topology, WorkloadRef, WorkloadSet};
-use crate::workload::{Invalid, Kind, Namespace, PodTemplate};
+use crate::workload::{Controller, Invalid, Kind, Labels, Namespace, Operator, OwnerRef, PodTemplate, Selector};
 
 pub struct InputAssessor<'a> {
     input: &'a Snapshot,
@@ -15,6 +15,7 @@ pub struct InputAssessor<'a> {
     policy: &'a Policy,
     workload_set: WorkloadSet<'a>,
     pdbs: Pdbs<'a>,
+    in_input: HashSet<WorkloadRef>,
 }
 
 /// A workload from a file, with what has been looked up about it.
@@ -37,6 +38,8 @@ pub struct PlacementSite {
     pub path: Vec<String>,
     /// Or why they are not in Kubernetes' own form.
     pub fields: Result<PodTemplate, Invalid>,
+    /// The count that stands beside them.
+    pub replicas: Option<usize>,
 }
 
 /// Gives each workload the count that its autoscaler will. The first snapshot that has one decides.
@@ -81,7 +84,7 @@ impl<'a> InputAssessor<'a> {
         let pdbs = [input].into_iter().chain(cluster).flat_map(|snapshot| &snapshot.pdbs);
         let workload_set = WorkloadSet::new(peers, cluster.unwrap_or(input));
         let pdbs = Pdbs::new(pdbs.filter(|pdb| names.insert((&pdb.namespace, &pdb.name))), &workload_set);
-        Self { input, topology, policy, workload_set, pdbs }
+        Self { input, topology, policy, workload_set, pdbs, in_input: seen }
     }
 
     /// `ask` is given the case, and an entry with no finding yet. A claim that is only in the input counts too.
@@ -99,6 +102,7 @@ impl<'a> InputAssessor<'a> {
             pdbs: &self.pdbs,
             own: self.workload_set.position(&WorkloadRef::of(template)),
         });
+        case.repeats_its_owner = self.repeats_its_owner(template);
         ask(case, self.entry(WorkloadRef::of(template), namespace))
     }
 
@@ -108,7 +112,7 @@ impl<'a> InputAssessor<'a> {
         let facts = Facts::offline();
         let namespace = self.input.namespaces.get(name);
         let mut entry = self.entry(resource.identity.clone(), namespace);
-        for PlacementSite { path: site, fields } in &resource.sites {
+        for PlacementSite { path: site, fields, replicas } in &resource.sites {
             let path = site.join(".");
             let fields = match fields {
                 Ok(fields) => fields,
@@ -123,6 +127,7 @@ impl<'a> InputAssessor<'a> {
             if let Some(name) = fields.placement.affinity.unknown.keys().find(|name| *name != "tolerations") {
                 entry.unchecked.push(format!("{path}.affinity.{name}, which only its operator understands"));
             }
+            let fields = &replicas.map_or_else(|| fields.clone(), |replicas| self.with_replicas(fields, replicas));
             let assessed = assess(Case::new(fields, self.topology, &facts, self.policy.of(name, namespace)));
             for mut finding in assessed.into_iter().flat_map(|assessment| assessment.plan.findings) {
                 finding.fault.problem = format!("in {path}, {}", finding.fault.problem);
@@ -132,6 +137,37 @@ impl<'a> InputAssessor<'a> {
             }
         }
         entry
+    }
+
+    /// Its pods' labels are not known. Its required anti-affinity is taken to select them, unless it selects a workload
+    /// in the input.
+    fn with_replicas(&self, fields: &PodTemplate, replicas: usize) -> PodTemplate {
+        let mut labels = Labels::default();
+        let terms = fields.placement.affinity.pod_anti_affinity.required.iter();
+        for selector in terms.filter_map(|term| term.label_selector.as_ref()) {
+            if self.workload_set.select(&fields.namespace, selector).next().is_none() {
+                let wanted = selector.clauses().filter(|clause| clause.operator == Operator::In);
+                labels
+                    .extend(wanted.filter_map(|clause| Some((clause.key.to_owned(), clause.values.first()?.clone()))));
+            }
+        }
+        let mut controller = Controller::assumed(&OwnerRef::default(), replicas, Selector::default());
+        controller.selector = None;
+        PodTemplate { labels, controller: Some(controller), ..fields.clone() }
+    }
+
+    /// Whether it is a ReplicaSet, or the like, whose Deployment is in the input too.
+    fn repeats_its_owner(&self, template: &PodTemplate) -> bool {
+        let Some(Controller { workload: owner, .. }) =
+            template.controller.as_ref().filter(|_| !stands_for_itself(template))
+        else {
+            return false;
+        };
+        self.in_input.contains(&WorkloadRef {
+            namespace: template.namespace.clone(),
+            kind: owner.kind.clone(),
+            name: owner.name.clone(),
+        })
     }
 
     fn entry(&self, identity: WorkloadRef, namespace: Option<&Namespace>) -> WorkloadReport {

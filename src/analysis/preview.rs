@@ -58,7 +58,22 @@ impl Preview {
     }
 
     pub fn title(&self) -> String {
-        self.cluster.iter().fold(self.entry.title(), |title, cluster| format!("{title} on {cluster}"))
+        self.on_its_cluster(self.entry.title())
+    }
+
+    /// CI services know a finding by this, so it has to stay as it is.
+    pub fn identity(&self) -> String {
+        let WorkloadReport { kind, namespace, name, .. } = &self.entry;
+        self.on_its_cluster(format!("{kind} {namespace}/{name}"))
+    }
+
+    /// Whether something that could change the result is not known.
+    pub fn is_checked_in_part(&self) -> bool {
+        self.kind == Kind::Resource || !self.entry.unchecked.is_empty()
+    }
+
+    fn on_its_cluster(&self, name: String) -> String {
+        self.cluster.iter().fold(name, |name, cluster| format!("{name} on {cluster}"))
     }
 
     fn new(case: Case, assessment: Assessment, entry: WorkloadReport, drawn: Drawn) -> Self {

@@ -16,6 +16,9 @@ pub struct WorkloadReport {
     pub kind: String,
     pub namespace: String,
     pub name: String,
+    /// The folder of the kustomization or the chart that builds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<String>,
     /// The entry of the policy's `namespaces` that it was judged under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
@@ -106,7 +109,8 @@ impl WorkloadReport {
     }
 
     pub fn title(&self) -> String {
-        format!("{} {}/{}", self.kind, self.namespace, self.name)
+        let title = format!("{} {}/{}", self.kind, self.namespace, self.name);
+        self.build.iter().fold(title, |title, build| format!("{title} (built from {build})"))
     }
 
     /// The findings that are more than `info`, and not silenced.

@@ -1,19 +1,20 @@
 //! `spreadguard fix`.
 
 use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
-use super::input::{InputFlags, complain_of};
-use super::{Status, emit, emit_aside, emit_bytes};
+use super::input::{Input, InputFlags, Purpose, complain_of};
+use super::{Status, emit, emit_aside, emit_bytes, progress};
 use crate::analysis::fix::FixedWorkload;
-use crate::manifest::fix::{File, by_file};
-use crate::manifest::save::{self, Unsaved};
-use crate::manifest::{Overlay, Remark, Remarks, templates};
+use crate::analysis::{InputAssessor, InputWorkload};
+use crate::manifest::fix::{BuiltWorkloads, Change, File, by_file, check_is_editable, fix_builds, overlay, save_all};
+use crate::manifest::save::Unsaved;
+use crate::manifest::{Origin, Remark, Remarks, Scope};
 use crate::render::fix::{self, FixReport, Tense};
+use crate::render::{Shown, unchecked_lines};
 
 pub const EXIT_CODES: &str =
     "Exits 0 once it has written what it can, 1 if --diff has something to show, and 2 on an error.";
@@ -38,31 +39,40 @@ impl FixCommand {
         let is_a_filter = self.input.reads_standard_input() && !self.diff && self.overlay.is_none();
         // A chart need have no workload.
         self.input.allow_empty |= is_a_filter;
-        let (input, mut remarks) = self.input.open(self.nodes.as_slice()).await?;
-        let mut fixed_workloads = Vec::new();
-        let mut report = FixReport::default();
-        for target in &input.targets {
-            fixed_workloads = input
-                .each(
-                    target,
-                    &mut remarks,
-                    |judge, subject, origin| FixedWorkload::of(judge, subject, &origin.silenced),
-                    FixedWorkload::of_resource,
-                )
-                .await;
-            (report.nodes, report.unchecked) = (target.snapshot.topology.len(), target.unchecked.clone());
+        let purpose = self.overlay.as_deref().map_or(Purpose::Edit, Purpose::WriteOverlay);
+        let (input, mut remarks) = self.input.open(self.nodes.as_slice(), purpose).await?;
+        let (mut loose, built) = judge(&input, &mut remarks).await;
+        let mut report = FixReport { tense: if self.diff { Tense::Would } else { Tense::Did }, ..FixReport::default() };
+        if let Some(target) = input.targets.first() {
+            report.nodes = target.snapshot.topology.len();
+            report.unchecked.clone_from(&target.unchecked);
         }
+        report.unchecked.extend(unchecked_lines(&remarks.unchecked, Shown::ForAction));
 
-        report.files = by_file(&input.sources, fixed_workloads);
-        let mut has_a_diff = false;
+        let mut output = Output { diff: self.diff.then(String::new), remarks: &mut remarks };
         if let Some(folder) = &self.overlay {
-            report.notes = write_overlay(folder, &mut report.files)?;
-        } else if self.diff {
-            report.tense = Tense::Would;
-            has_a_diff = print_diff(&mut report.files)?;
+            loose.extend(built.into_iter().map(|one| File {
+                source: one.output,
+                left_whole: None,
+                workloads: one.workloads,
+            }));
+            let overlay = overlay::plan(folder, &mut loose)?;
+            output.take(&overlay.changes, &mut loose);
+            report.notes = overlay.notes;
+            report.unchecked.extend(overlay.unchecked);
+            report.files = loose;
         } else {
-            report.files.iter_mut().try_for_each(|file| write_in_place(file, &mut remarks))?;
+            let bar = progress::bar()?;
+            let (mut of_builds, changes) =
+                fix_builds(&mut loose, built, &input.scope, &progress::of(&bar, "building with the repairs"));
+            bar.finish_and_clear();
+            loose.iter_mut().try_for_each(|file| output.edit(file, &input.scope))?;
+            output.take(&changes, &mut of_builds);
+            report.files = loose.into_iter().chain(of_builds).collect();
         }
+        let diff = output.diff.unwrap_or_default();
+        if std::io::stdout().is_terminal() { emit(&fix::for_a_terminal(&diff)) } else { emit_bytes(diff.as_bytes()) }?;
+
         let text = fix::render(&report);
         if self.diff || is_a_filter {
             emit_aside(&text);
@@ -70,49 +80,77 @@ impl FixCommand {
             emit(&text)?;
         }
         complain_of(&remarks);
-        Ok(Status::of(!remarks.errors.is_empty(), has_a_diff))
+        Ok(Status::of(!remarks.errors.is_empty(), !diff.is_empty()))
     }
 }
 
-/// Standard input goes to standard output, changed or not.
-fn write_in_place(file: &mut File, remarks: &mut Remarks) -> Result<()> {
-    let new = file.rewrite().map(Rc::new);
-    let Some(path) = &file.source.path else {
-        emit_bytes(&new.as_ref().unwrap_or(&file.source).bytes())?;
-        if let Some(new) = new {
-            file.has_become(&new);
+/// The files that no build uses, and the builds. Without nodes to judge on, no workload is listed.
+async fn judge(input: &Input, remarks: &mut Remarks) -> (Vec<File>, Vec<BuiltWorkloads>) {
+    let mut loose = Vec::new();
+    let mut outputs = Vec::new();
+    for bundle in &input.bundles {
+        let ask = |judge: &InputAssessor, subject: InputWorkload, origin: &Origin| {
+            FixedWorkload::of(judge, subject, &origin.silenced)
+        };
+        let workloads = match input.targets.first() {
+            Some(target) => input.each(bundle, target, remarks, ask, FixedWorkload::of_resource).await,
+            None => Vec::new(),
+        };
+        match (&bundle.build, &bundle.sources[..]) {
+            (Some(build), [output]) => {
+                outputs.push(BuiltWorkloads { build: build.clone(), output: output.clone(), workloads });
+            }
+            _ => loose.extend(by_file(&bundle.sources, workloads)),
         }
-        return Ok(());
-    };
-    let Some(new) = new else { return Ok(()) };
-    match save::replace(path, &file.source, &new) {
-        Ok(()) => file.has_become(&new),
-        Err(Unsaved::Unsafe(why)) => file.left_whole = Some(why),
-        Err(Unsaved::Failed(why)) => {
-            remarks.errors.push(why.clone());
-            file.left_whole = Some(why);
+    }
+    (loose, outputs)
+}
+
+/// Where changes go: into the files, or into a diff.
+struct Output<'a> {
+    diff: Option<String>,
+    remarks: &'a mut Remarks,
+}
+
+impl Output<'_> {
+    /// Standard input goes to standard output, changed or not.
+    fn edit(&mut self, file: &mut File, scope: &Scope) -> Result<()> {
+        if file.repairs().next().is_some() {
+            file.left_whole = check_is_editable(&file.source, scope).err();
         }
+        let change = file.rewrite();
+        if file.source.path.is_none() && self.diff.is_none() {
+            emit_bytes(&change.as_ref().map_or(&file.source, |change| &change.new).bytes())?;
+            change.iter().for_each(|change| file.has_become(change));
+        } else {
+            self.take(change.as_slice(), std::slice::from_mut(file));
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn print_diff(files: &mut [File]) -> Result<bool> {
-    let diff: String = files.iter_mut().filter_map(File::diff).collect();
-    if std::io::stdout().is_terminal() { emit(&fix::for_a_terminal(&diff)) } else { emit_bytes(diff.as_bytes()) }?;
-    Ok(!diff.is_empty())
-}
-
-fn write_overlay(folder: &Path, files: &mut [File]) -> Result<Vec<String>, Remark> {
-    let mut overlay = Overlay::new(folder);
-    for file in files.iter_mut().filter(|file| file.repairs().next().is_some()) {
-        let documents = file.source.whole()?;
-        let outcome = file.repairs().try_for_each(|(origin, repair)| {
-            let stored = origin.find(&documents);
-            let mut wanted = stored.clone();
-            repair.apply(&mut wanted);
-            templates::check(&file.source).and_then(|()| overlay.add(origin, stored, &wanted))
-        });
-        file.left_whole = outcome.err();
+    /// All of the changes, or none. `files` have the workloads that depend on them.
+    fn take(&mut self, changes: &[Change], files: &mut [File]) {
+        let outcome = match &mut self.diff {
+            Some(diff) => changes
+                .iter()
+                .map(Change::diff)
+                .collect::<Result<String, Remark>>()
+                .map(|text| diff.push_str(&text))
+                .map_err(Unsaved::Unsafe),
+            None => save_all(changes),
+        };
+        let why = match outcome {
+            Ok(()) if self.diff.is_some() => return,
+            Ok(()) => {
+                let edits = changes.iter().filter(|change| change.old.is_some());
+                return edits.for_each(|change| files.iter_mut().for_each(|file| file.has_become(change)));
+            }
+            Err(Unsaved::Unsafe(why)) => why,
+            Err(Unsaved::Failed(why)) => {
+                self.remarks.errors.push(why.clone());
+                why
+            }
+        };
+        files.iter_mut().for_each(|file| _ = file.left_whole.get_or_insert_with(|| why.clone()));
     }
-    overlay.save(files.iter().map(|file| &*file.source))
 }

@@ -6,12 +6,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::input::{Input, InputFlags, Target, complain_of, is_standard_input};
+use super::input::{Input, InputFlags, Purpose, Target, complain_of, is_standard_input};
 use super::{Status, Verbosity, complain, emit};
 use crate::analysis::preview::{Drawn, Preview};
 use crate::manifest::{Baseline, BaselineEntry, ClusterPreview, Remark, Remarks, Source, located, repository, save};
 use crate::policy::Severity;
-use crate::render::{Shown, gate, json, preview};
+use crate::render::{Shown, gate, json, preview, unchecked_lines};
 use crate::text::count;
 use crate::workload::Kind;
 
@@ -60,7 +60,7 @@ enum Threshold {
 #[serde(rename_all = "camelCase")]
 struct PreviewJson<'a> {
     workloads: Vec<&'a Preview>,
-    unchecked: Vec<&'a String>,
+    unchecked: Vec<String>,
     errors: &'a [Remark],
     warnings: &'a [Remark],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +84,7 @@ impl PreviewCommand {
         ensure!(!baselines.any(|path| is_standard_input(path)), "a baseline is a file, and cannot be -");
         let baseline = self.baseline.as_deref().map(|path| Baseline::read(&Source::open(path)?));
         let mut baseline = baseline.transpose().context("--baseline")?;
-        let (input, mut remarks) = self.input.open(&self.nodes).await?;
+        let (input, mut remarks) = self.input.open(&self.nodes, Purpose::Judge).await?;
         let mut rounds = Vec::new();
         for target in &input.targets {
             rounds.push(self.round(&input, target, &mut remarks).await);
@@ -96,10 +96,15 @@ impl PreviewCommand {
         {
             baseline = Some(self.save_baseline(path, &rounds)?);
         }
-        let gone = baseline.map(|known| known.silence(&mut rounds, &input.sources));
+        let gone = baseline.map(|known| known.silence(&mut rounds, &input.scope.judged));
         let gone = gone.map(|all| if is_whole { all } else { Vec::new() });
 
         emit(&self.print(&rounds, &remarks, gone.as_deref()))?;
+        if !matches!(self.output, Format::Text | Format::Json) {
+            unchecked_lines(&remarks.unchecked, self.shown())
+                .iter()
+                .for_each(|line| complain("note", &format!("not checked: {line}")));
+        }
         for known in gone.iter().flatten() {
             complain("note", &format!("gone, and still in the baseline: {known}"));
         }
@@ -117,9 +122,20 @@ impl PreviewCommand {
             Format::Text => Drawn::WithFindings,
             Format::Patch | Format::Sarif | Format::Github | Format::Gitlab => Drawn::None,
         };
-        let mut previews = input
-            .each(target, remarks, |judge, subject, _| Preview::of(judge, subject, drawn), Preview::of_resource)
-            .await;
+        let mut previews = Vec::new();
+        for bundle in &input.bundles {
+            previews.extend(
+                input
+                    .each(
+                        bundle,
+                        target,
+                        remarks,
+                        |judge, subject, _| Preview::of(judge, subject, drawn),
+                        Preview::of_resource,
+                    )
+                    .await,
+            );
+        }
         let cluster = target.file.as_deref().map(repository::path_of);
         let is_one_of_several = self.nodes.len() > 1;
         if is_one_of_several {
@@ -155,9 +171,10 @@ impl PreviewCommand {
         let errors = &remarks.errors.list;
         let warnings = &remarks.warnings.list;
         match self.output {
-            Format::Text => preview::render(rounds, self.shown()),
+            Format::Text => preview::render(rounds, &remarks.unchecked, self.shown()),
             Format::Json => {
-                let unchecked = rounds.iter().flat_map(|round| &round.unchecked).collect();
+                let of_the_input = remarks.unchecked.iter().map(ToString::to_string);
+                let unchecked = rounds.iter().flat_map(|round| round.unchecked.clone()).chain(of_the_input).collect();
                 json(&PreviewJson { workloads, unchecked, errors, warnings, gone_from_baseline }, true)
             }
             Format::Patch => patches(workloads),

@@ -9,7 +9,7 @@ pub fn bar() -> Result<ProgressBar> {
 }
 
 /// For work that says how much it has done, and of how much.
-pub fn of(bar: &ProgressBar, work: &'static str) -> impl Fn(usize, usize) {
+pub fn of(bar: &ProgressBar, work: &'static str) -> impl Fn(usize, usize) + Sync {
     bar.reset();
     bar.set_message(work);
     move |done, all| {

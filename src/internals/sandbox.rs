@@ -13,7 +13,7 @@ use crate::analysis::fix::FixedWorkload;
 use crate::analysis::preview::{Drawn, Preview};
 use crate::analysis::{InputAssessor, InputWorkload, apply_autoscalers};
 use crate::manifest::fix::{File, by_file};
-use crate::manifest::{ClusterPreview, Manifests, Origin, Source, each_offline};
+use crate::manifest::{ClusterPreview, Manifests, Origin, Reading, Source, each_offline};
 use crate::policy::{Assessment, Facts, Lookup, Need, Policy};
 use crate::render::{Shown, fix, preview};
 use crate::server::admission::{self, Context, ReviewReport};
@@ -147,7 +147,7 @@ impl Sandbox {
             previews,
             unchecked: Vec::new(),
         };
-        (report, preview::render(&[round], Shown::ForAction))
+        (report, preview::render(&[round], &remarks.unchecked, Shown::ForAction))
     }
 
     /// What `fix -f -` makes of a file, and its report.
@@ -166,7 +166,8 @@ impl Sandbox {
             FixedWorkload::of(&judge, InputWorkload { facts: &self.facts, ..subject }, &origin.silenced)
         };
         let mut files = by_file(&sources, each_offline(&workloads, &input, ask));
-        let fixed = files.first_mut().and_then(File::rewrite).map_or_else(|| file.to_vec(), |new| new.bytes());
+        let fixed =
+            files.first_mut().and_then(File::rewrite).map_or_else(|| file.to_vec(), |change| change.new.bytes());
         (fixed, fix::render(&fix::FixReport { files, nodes: self.topology.len(), ..fix::FixReport::default() }))
     }
 
@@ -182,7 +183,7 @@ fn manifests(file: &[u8]) -> Manifests {
     let mut manifests = Manifests::default();
     match Source::read("input", file).map(Rc::new) {
         Ok(source) => {
-            manifests.add(&source, "default");
+            manifests.add(&source, Reading::Named, "default");
             if manifests.workloads.is_empty() && manifests.resources.is_empty() && manifests.remarks.errors.is_empty() {
                 manifests.add_nodes(&source);
             }

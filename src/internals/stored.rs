@@ -9,7 +9,7 @@ use crate::analysis::drill::{Disruptions, DrillRunner, LostLabel};
 use crate::analysis::rebalance::{Move, MoveDecision, MovePlanner};
 use crate::analysis::{LiveCluster, audit, drill};
 use crate::cluster::Access;
-use crate::manifest::{Manifests, Source};
+use crate::manifest::{Manifests, Reading, Source};
 use crate::policy::Policy;
 use crate::render::{self, Shown};
 
@@ -25,7 +25,7 @@ impl Stored {
     pub fn from_file(file: &[u8]) -> Self {
         let mut manifests = Manifests::default();
         let source = Rc::new(Source::read("input", file).expect("text"));
-        manifests.add(&source, "default");
+        manifests.add(&source, Reading::Named, "default");
         assert!(manifests.add_nodes(&source) && manifests.remarks.errors.is_empty(), "{:?}", manifests.remarks);
         Self { snapshot: manifests.snapshot.finish(), policy: Policy::default() }
     }

@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::path::Path;
-use std::rc::Rc;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -78,9 +77,9 @@ impl Baseline {
     }
 
     /// Marks the findings that are known, and returns the entries that were looked for and not found.
-    pub fn silence(self, rounds: &mut [ClusterPreview], sources: &[Rc<Source>]) -> Vec<BaselineEntry> {
-        let read: HashSet<String> = sources.iter().map(|source| repository::name_of(source)).collect();
-        let near = sources.iter().find_map(|source| source.path.as_deref()).unwrap_or(Path::new("."));
+    pub fn silence(self, rounds: &mut [ClusterPreview], files: &[PathBuf]) -> Vec<BaselineEntry> {
+        let read: HashSet<String> = files.iter().map(|file| repository::path_of(file)).collect();
+        let near = files.iter().map(PathBuf::as_path).find(|file| file.exists()).unwrap_or(Path::new("."));
         // A run on part of a repository says nothing about the rest.
         let is_in_view =
             |known: &&BaselineEntry| read.contains(&known.file) || !repository::has_file(near, &known.file);
@@ -109,8 +108,9 @@ fn mark(round: &mut ClusterPreview, due: &[(usize, &BaselineEntry)]) -> HashSet<
     for may_have_moved in [false, true] {
         for (preview, origin) in round.previews.iter_mut().filter(|(one, _)| !one.entry.findings.is_empty()) {
             let entry = &mut preview.entry;
-            let path = repository::name_of(&origin.source);
+
             for item in entry.findings.iter_mut().filter(|item| item.silenced.is_none()) {
+                let path = repository::name_of(origin.place_of(&item.path).0);
                 let key = [&*entry.kind, &entry.namespace, &entry.name, item.rule];
                 let fits = |(at, known): &&(usize, &BaselineEntry)| {
                     !used.contains(at)

@@ -37,9 +37,11 @@ pub struct LocatedFinding<'a> {
 impl Origin {
     /// Gives each finding its file and line, and marks those that a comment silences.
     pub fn locate(&self, entry: &mut WorkloadReport) {
+        entry.build = self.built.as_ref().map(|built| built.build.name.clone());
         for item in &mut entry.findings {
-            item.file = Some(self.source.name.clone());
-            item.line = self.line_of(&item.path);
+            let (source, line) = self.place_of(&item.path);
+            item.file = Some(source.name.clone());
+            item.line = line;
             if self.silenced.contains(&item.rule) {
                 item.silenced = Some(Silenced::Comment);
             }
@@ -49,6 +51,7 @@ impl Origin {
     /// The result for the object that is here, with its findings located.
     pub fn attach<T: AsMut<WorkloadReport>>(&self, mut result: T) -> (T, Self) {
         self.locate(result.as_mut());
+        result.as_mut().unchecked.extend(self.unchecked.clone());
         (result, self.clone())
     }
 }
@@ -57,12 +60,13 @@ impl Origin {
 pub fn located(rounds: &[ClusterPreview], includes_info: bool) -> Vec<LocatedFinding<'_>> {
     let mut all = Vec::new();
     let mut seen = HashMap::new();
-    for (preview, Origin { source, .. }) in rounds.iter().flat_map(|round| &round.previews) {
+    for (preview, origin) in rounds.iter().flat_map(|round| &round.previews) {
         let counts =
             |item: &&ReportedFinding| item.silenced.is_none() && (includes_info || item.severity != Severity::Info);
         for item in preview.entry.findings.iter().filter(counts) {
+            let (source, _) = origin.place_of(&item.path);
             let path = repository::name_of(source);
-            let identity = json(&(&path, preview.title(), item.rule, legacy_key(item)));
+            let identity = json(&(&path, preview.identity(), item.rule, legacy_key(item)));
             let occurrence = *seen.entry(identity.clone()).and_modify(|count| *count += 1).or_insert(0);
             let hash = digest(&SHA256, format!("{identity}{occurrence}").as_bytes());
             let fingerprint = hash.as_ref()[..16].iter().fold(String::new(), |mut hex, byte| {

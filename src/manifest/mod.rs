@@ -1,7 +1,9 @@
-//! A snapshot from files, folders and standard input, the workloads in them with their origins, and rewriting them.
+//! A snapshot from files, folders, their builds and standard input, the workloads in them with their origins, and rewriting them.
 
+mod ambiguity;
 mod baseline;
-mod diff;
+pub mod build;
+mod bundles;
 mod files;
 mod findings;
 pub mod fix;
@@ -9,7 +11,6 @@ mod legacy_key;
 mod lines;
 mod objects;
 mod outline;
-mod overlay;
 mod policy_file;
 mod prune;
 mod remarks;
@@ -20,21 +21,24 @@ pub mod save;
 mod silence;
 mod source;
 mod spelling;
-pub mod templates;
+mod templates;
+mod variables;
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::Path;
 use std::rc::Rc;
 
 pub use self::baseline::{Baseline, BaselineEntry};
-use self::files::files;
+use serde_json::Value;
+
+use self::build::Build;
+pub use self::bundles::{Bundles, Scope, Selection};
 pub use self::findings::{ClusterPreview, LocatedFinding, located};
 pub use self::objects::Origin;
 use self::objects::{FileObject, objects};
-pub use self::overlay::Overlay;
 pub use self::policy_file::{load_policy, read_policy};
-pub use self::remarks::{Capped, Remark, Remarks};
-pub use self::rewrite::rewrite;
+pub use self::remarks::{Capped, Remark, Remarks, Unchecked};
+use self::rewrite::rewrite;
 pub use self::source::Source;
 use crate::analysis::{CustomResource, InputWorkload, WorkloadReport};
 use crate::policy::{Facts, Need};
@@ -42,8 +46,20 @@ use crate::snapshot::{Builder, NodeObject, ResourceKind, Snapshot, WorkloadRef};
 use crate::text::within_edits;
 use crate::workload::{Invalid, Kind, Namespace, PodTemplate, parse, validate};
 
+/// How a file came to be read, which decides whether something that is no manifest is an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Named,
+    /// In a folder, which may hold anything.
+    Found,
+    /// It is the output of a build.
+    Built,
+}
+
+/// Objects that are deployed together, and so are judged together.
 #[derive(Default)]
 pub struct Manifests {
+    pub build: Option<Rc<Build>>,
     pub sources: Vec<Rc<Source>>,
     pub workloads: Vec<(PodTemplate, Origin)>,
     pub resources: Vec<(CustomResource, Origin)>,
@@ -52,40 +68,54 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    /// `namespace` is for the objects that name none. A bad file or object is remarked on, and the rest are read.
-    pub fn open(paths: &[PathBuf], namespace: &str) -> Self {
-        let mut manifests = Self::default();
-        let mut seen = HashSet::new();
-        // A file that is reached twice, as through a link, is one file.
-        let is_new =
-            |file: &Result<PathBuf, Remark>| file.iter().flat_map(|one| one.canonicalize()).all(|one| seen.insert(one));
-        for file in paths.iter().flat_map(|path| files(path)).filter(is_new) {
-            match file.and_then(|file| Source::open(&file)) {
-                Ok(source) => manifests.add(&Rc::new(source), namespace),
-                Err(error) => manifests.remarks.errors.push(error),
+    fn open(&mut self, file: &Path, reading: Reading, namespace: &str) {
+        match Source::open(file) {
+            Ok(source) => self.add(&Rc::new(source), reading, namespace),
+            Err(_) if reading == Reading::Found && !objects::may_hold_one(file) => {
+                self.remarks.unchecked.push(Unchecked::not_a_manifest(file.display()));
             }
+            Err(error) => self.remarks.errors.push(error),
         }
-        manifests
     }
 
-    pub fn add(&mut self, source: &Rc<Source>, namespace: &str) {
+    /// `namespace` is for the objects that name none. A bad object is remarked on, and the rest are read.
+    pub fn add(&mut self, source: &Rc<Source>, reading: Reading, namespace: &str) {
         let earlier = (self.workloads.len(), self.resources.len(), self.remarks.errors.list.len());
-        for mut found in objects(source, &mut self.remarks) {
-            if let Err(fault) = self.add_object(&mut found, namespace) {
-                found.origin.remark_in(&mut self.remarks.errors, &fault);
+        for mut found in objects(source, reading, &mut self.remarks) {
+            match self.add_object(&mut found, namespace) {
+                Err(_) if reading == Reading::Found && found.is_partial() => self
+                    .remarks
+                    .unchecked
+                    .push(Unchecked::new(&source.name, "it has only part of a workload, like a patch")),
+                Err(fault) => found.origin.remark_in(&mut self.remarks.errors, &fault),
+                Ok(()) => {}
             }
         }
-        // The parser's own complaint would only mislead.
-        if self.remarks.errors.list.len() > earlier.2
-            && let Err(remark) = templates::check(source)
-        {
-            self.remarks.errors.list.truncate(earlier.2);
-            self.remarks.errors.push(remark);
+        if self.remarks.errors.list.len() > earlier.2 {
+            self.explain_errors(source, reading, earlier.2);
         }
         let workloads = self.workloads[earlier.0..].iter_mut().map(|(_, origin)| origin);
         let resources = self.resources[earlier.1..].iter_mut().map(|(_, origin)| origin);
         silence::read(source, workloads.chain(resources), &mut self.remarks);
         self.sources.push(source.clone());
+    }
+
+    /// Of a file that was never meant to be read as it is, the parser's own complaints would only mislead.
+    fn explain_errors(&mut self, source: &Source, reading: Reading, first: usize) {
+        let reason = match reading {
+            Reading::Named => {
+                if let Err(remark) = templates::check(source) {
+                    self.remarks.errors.list.truncate(first);
+                    self.remarks.errors.push(remark);
+                }
+                return;
+            }
+            Reading::Found if source.is_encrypted() => "it is encrypted",
+            Reading::Found if templates::is_any_template(source) => "it is a template, which no chart here renders",
+            Reading::Found | Reading::Built => return,
+        };
+        self.remarks.errors.list.truncate(first);
+        self.remarks.unchecked.push(Unchecked::new(&source.name, reason));
     }
 
     /// Returns false if any node is unreadable: one missing node can change every diagnosis.
@@ -95,7 +125,7 @@ impl Manifests {
         let is_node = |found: &FileObject| {
             !found.api_version.contains('/') && within_edits(&found.kind.to_lowercase(), "node", 1)
         };
-        for mut found in objects(source, &mut self.remarks).into_iter().filter(is_node) {
+        for mut found in objects(source, Reading::Named, &mut self.remarks).into_iter().filter(is_node) {
             if let Err(fault) = self.add_node(&mut found, &mut names) {
                 found.origin.remark_in(&mut self.remarks.errors, &fault);
             }
@@ -159,10 +189,16 @@ impl Manifests {
         found.quote_scalars(&mut Remarks::default());
         let sites = resources::sites(&found.value, namespace);
         let metadata = &found.value["metadata"];
-        if !sites.is_empty() {
+        let has_a_chart = resources::has_a_chart(&found.value);
+        if !sites.is_empty() || has_a_chart || resources::makes_pods(&found.value) {
             let [namespace, name] = [("namespace", namespace), ("name", "")]
                 .map(|(field, default)| metadata[field].as_str().unwrap_or(default).to_owned());
             let identity = WorkloadRef { namespace, kind: found.kind.clone(), name };
+            if has_a_chart {
+                self.remarks
+                    .unchecked
+                    .push(Unchecked::new(&identity, "the chart was not rendered, so only the values were judged"));
+            }
             self.resources.push((CustomResource { identity, sites }, found.origin.clone()));
         }
     }
@@ -174,14 +210,34 @@ impl Manifests {
             return Ok(());
         }
         spelling::check(kind, &found.value)?;
+        if let Err(remark) = ambiguity::check(&found.origin, &found.value) {
+            self.remarks.errors.push(remark);
+            return Ok(());
+        }
+        if let Some(variable) = variables::in_placement(kind, &found.value) {
+            let subject = format!(
+                "{} {} in {}",
+                kind.name(),
+                found.value["metadata"]["name"].as_str().unwrap_or_default(),
+                found.origin.source.name
+            );
+            self.remarks
+                .unchecked
+                .push(Unchecked::new(subject, "its placement depends on a variable").because(variable));
+            return Ok(());
+        }
+        let unknown_replicas = variables::take_replicas(&mut found.value);
         found.quote_scalars(&mut self.remarks);
-        let workload = PodTemplate::read(kind, &parse(&found.value.to_string())?, namespace)?;
+        let read = |value: &Value| PodTemplate::read(kind, &parse(&value.to_string())?, namespace);
+        let mut workload = read(&found.value)?;
+        let with_stand_ins = variables::with_stand_ins(&found.value).as_ref().map(read).transpose()?;
+        let valid = with_stand_ins.as_ref().unwrap_or(&workload);
         if workload.name.is_empty() {
             return Err(Invalid::new(&["metadata"], "missing field `name`"));
         }
         let spec = kind.pod_spec_path();
-        validate::placement(&workload.placement).map_err(|fault| fault.under(spec))?;
-        validate::labels(&workload.labels)
+        validate::placement(&valid.placement).map_err(|fault| fault.under(spec))?;
+        validate::labels(&valid.labels)
             .map_err(|fault| fault.under(&["metadata", "labels"]).under(&spec[..spec.len() - 1]))?;
         if let Some(controller) = &workload.controller
             && workload.owner_kind() != Some(Kind::Job)
@@ -190,6 +246,11 @@ impl Manifests {
             let fault =
                 Invalid::new(&["spec", "selector"], "does not select the template's labels, so Kubernetes refuses it");
             found.origin.remark_in(&mut self.remarks.warnings, &fault);
+        }
+        if let Some(variable) = unknown_replicas {
+            workload.controller.iter_mut().for_each(|controller| controller.may_grow = true);
+            workload.skip = Some(format!("{},{}", workload.skip.unwrap_or_default(), variables::COUNTING_RULES));
+            found.origin.unchecked = Some(format!("whatever depends on its replica count, which is {variable}"));
         }
         self.workloads.push((workload, found.origin.clone()));
         Ok(())

@@ -1,11 +1,17 @@
 //! The Kubernetes objects in a file, out of their documents and lists.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::build::Built;
+use super::fix::Change;
 use super::prune::STRING_MAPS;
-use super::{Capped, Remark, Remarks, Source};
+use super::{Capped, Reading, Remark, Remarks, Source, Unchecked};
+use crate::limits;
 use crate::text::shorten;
 use crate::workload::Invalid;
 
@@ -21,6 +27,10 @@ pub struct Origin {
     pub(super) path: Vec<String>,
     /// The rules that a comment silences for it.
     pub silenced: Vec<&'static str>,
+    /// What is not known about it.
+    pub(super) unchecked: Option<String>,
+    /// For an object in a build's output.
+    pub(super) built: Option<Box<Built>>,
 }
 
 impl Origin {
@@ -33,11 +43,41 @@ impl Origin {
         documents.get(self.document).and_then(|root| root.pointer(&self.pointer())).unwrap_or_default()
     }
 
-    pub fn find_mut<'a>(&self, documents: &'a mut [Value]) -> Option<&'a mut Value> {
-        documents.get_mut(self.document)?.pointer_mut(&self.pointer())
+    /// In its own document.
+    pub(super) fn find_mut<'a>(&self, document: &'a mut Value) -> Option<&'a mut Value> {
+        document.pointer_mut(&self.pointer())
     }
 
-    /// Its path holds only `items` and numbers.
+    /// The file in which its author would change a field, and the line if that is known.
+    pub(super) fn place_of(&self, field: &[String]) -> (&Rc<Source>, Option<u64>) {
+        match &self.built {
+            Some(built) => built.place_of(field),
+            None => (&self.source, self.line_of(field)),
+        }
+    }
+
+    /// The one that defines it.
+    pub(super) fn file(&self) -> Option<&Path> {
+        self.place_of(&[]).0.path.as_deref()
+    }
+
+    /// Returns whether it is in the file that has changed.
+    pub(super) fn follow(&mut self, change: &Change) -> bool {
+        let is_changed = |source: &Rc<Source>| change.old.as_ref().is_some_and(|old| Rc::ptr_eq(old, source));
+        if is_changed(&self.source) {
+            self.source = change.new.clone();
+            return true;
+        }
+        let Some(built) = &mut self.built else { return false };
+        let mut has_changed = false;
+        for file in built.resource.iter_mut().chain(&mut built.patches).filter(|file| is_changed(&file.origin.source)) {
+            Rc::make_mut(file).origin.source = change.new.clone();
+            has_changed = true;
+        }
+        has_changed
+    }
+
+    /// Its path holds only `items`, `objects` and numbers.
     fn pointer(&self) -> String {
         self.path.iter().flat_map(|segment| ["/", segment]).collect()
     }
@@ -53,6 +93,7 @@ impl Origin {
     }
 }
 
+#[derive(Clone)]
 pub struct FileObject {
     pub origin: Origin,
     pub api_version: String,
@@ -60,28 +101,85 @@ pub struct FileObject {
     pub value: Value,
 }
 
-pub fn objects(source: &Rc<Source>, remarks: &mut Remarks) -> Vec<FileObject> {
+pub fn objects(source: &Rc<Source>, reading: Reading, remarks: &mut Remarks) -> Vec<FileObject> {
     let mut objects = Vec::new();
+    let earlier_errors = remarks.errors.list.len();
     match source.manifests() {
+        Err(_) if reading == Reading::Found && !mentions_a_type(source.text()) => {}
         Err(error) => remarks.errors.push(error),
         Ok(documents) => {
             for (document, value) in documents.into_iter().enumerate() {
-                let origin = Origin { source: source.clone(), document, path: Vec::new(), silenced: Vec::new() };
-                FileObject { origin, api_version: String::new(), kind: String::new(), value }
-                    .collect(&mut objects, remarks);
+                let origin = Origin {
+                    source: source.clone(),
+                    document,
+                    path: Vec::new(),
+                    silenced: Vec::new(),
+                    unchecked: None,
+                    built: None,
+                };
+                FileObject { origin, api_version: String::new(), kind: String::new(), value }.collect(
+                    reading,
+                    &mut objects,
+                    remarks,
+                );
             }
         }
+    }
+    if reading == Reading::Found && objects.is_empty() && remarks.errors.list.len() == earlier_errors {
+        remarks.unchecked.push(Unchecked::not_a_manifest(&source.name));
     }
     objects
 }
 
+/// For a file that could not be read as text. One that cannot be read at all may hold anything.
+pub fn may_hold_one(file: &Path) -> bool {
+    let mut head = Vec::new();
+    let read = File::open(file).and_then(|file| file.take(limits::MIB as u64).read_to_end(&mut head));
+    read.is_err() || mentions_a_type(&String::from_utf8_lossy(&head))
+}
+
+/// Whether text that cannot be parsed was plainly meant as a Kubernetes object.
+fn mentions_a_type(text: &str) -> bool {
+    let has = |field: &str| {
+        text.contains(&format!("\"{field}\":")) || text.lines().any(|line| line.starts_with(&format!("{field}:")))
+    };
+    has("apiVersion") && has("kind")
+}
+
 impl FileObject {
-    fn collect(mut self, objects: &mut Vec<Self>, remarks: &mut Remarks) {
+    /// Whether it lacks what every whole workload has, as a patch may.
+    pub fn is_partial(&self) -> bool {
+        let spec = &self.value["spec"];
+        let has = |field: &str| spec.get(field).is_some();
+        let is_whole = has("containers")
+            || has("jobTemplate")
+            || (has("template") && (has("selector") || spec["template"]["spec"].get("containers").is_some()));
+        !is_whole
+    }
+
+    /// Whether it has two of the fields that every Kubernetes object has. Many other files have one.
+    fn looks_like_one(&self) -> bool {
+        let has_a_kind = !self.kind.is_empty();
+        [!self.api_version.is_empty(), has_a_kind, self.value["metadata"].is_object()]
+            .into_iter()
+            .filter(|has| *has)
+            .count()
+            > 1
+    }
+
+    fn collect(mut self, reading: Reading, objects: &mut Vec<Self>, remarks: &mut Remarks) {
         // The items of a NodeList, as the API serves it, have no type of their own and keep the list's.
         for (field, known) in [("apiVersion", &mut self.api_version), ("kind", &mut self.kind)] {
             if let Some(own) = self.value[field].as_str() {
                 *known = shorten(own.to_owned(), TYPE_BYTES);
             }
+        }
+        let holds_items = self.value.is_array() || self.value["items"].is_array();
+        if reading == Reading::Found && !holds_items && !self.looks_like_one() {
+            return;
+        }
+        if reading == Reading::Found && holds_items && !self.looks_like_one() && !self.kind.ends_with("List") {
+            self.kind.clear();
         }
         // Passed over as some other kind, it would be missed without a word.
         if !self.kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
@@ -91,12 +189,14 @@ impl FileObject {
         }
         let is_list =
             (self.kind.ends_with("List") || self.value["items"].is_array()) && self.value.get("spec").is_none();
+        let is_a_template = self.kind == "Template" && self.value["objects"].is_array();
         let items = match &mut self.value {
             Value::Null => return,
             Value::Array(items) => std::mem::take(items),
-            Value::Object(fields) if is_list => {
-                self.origin.path.push("items".to_owned());
-                match fields.remove("items") {
+            Value::Object(fields) if is_list || is_a_template => {
+                let field = if is_a_template { "objects" } else { "items" };
+                self.origin.path.push(field.to_owned());
+                match fields.remove(field) {
                     Some(Value::Array(items)) => items,
                     Some(_) => {
                         return self.origin.remark_in(&mut remarks.errors, &Invalid::new(&[], "expected a list"));
@@ -130,7 +230,7 @@ impl FileObject {
                 kind: kind.to_owned(),
                 value,
             };
-            item.collect(objects, remarks);
+            item.collect(reading, objects, remarks);
         }
     }
 

@@ -101,14 +101,19 @@ impl Outline {
         if let Some(own) = node.position(segment) {
             return Some(&node.parts[own]);
         }
-        let merged = self.resolve(&node.parts[node.position("<<")?].value);
+        self.merged(&node.parts[node.position("<<")?].value, segment)
+    }
+
+    /// The entry that the value of a merge key brings.
+    pub fn merged<'a>(&'a self, merge: &'a Node, segment: &str) -> Option<&'a Part> {
+        let merged = self.resolve(merge);
         match merged.form {
             Form::List(_) => merged.parts.iter().find_map(|one| self.child(&one.value, segment)),
             _ => self.child(merged, segment),
         }
     }
 
-    fn resolve<'a>(&'a self, node: &'a Node) -> &'a Node {
+    pub fn resolve<'a>(&'a self, node: &'a Node) -> &'a Node {
         if node.form == Form::Alias { self.anchored.get(&node.anchor).unwrap_or(node) } else { node }
     }
 

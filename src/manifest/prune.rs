@@ -25,20 +25,22 @@ const MAP_BYTES: usize = 400;
 thread_local! {
     /// Per thread, since a parser of several documents takes no state to pass along.
     static KEPT: Cell<usize> = const { Cell::new(0) };
+    static LIMIT: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Reads one file within [`limits::KEPT_BYTES`].
-pub fn counting<T>(read: impl FnOnce() -> T) -> T {
+/// Keeps values of no more than `limit` bytes.
+pub fn counting<T>(limit: usize, read: impl FnOnce() -> T) -> T {
     KEPT.set(0);
+    LIMIT.set(limit);
     read()
 }
 
 fn charge<E: Error>(bytes: usize) -> Result<(), E> {
     KEPT.set(KEPT.get() + bytes);
-    if KEPT.get() <= limits::KEPT_BYTES {
+    if KEPT.get() <= LIMIT.get() {
         Ok(())
     } else {
-        Err(E::custom(format!("its values take over the limit of {} MiB", limits::KEPT_BYTES / limits::MIB)))
+        Err(E::custom(format!("its values take over the limit of {} MiB", LIMIT.get() / limits::MIB)))
     }
 }
 
@@ -105,6 +107,7 @@ impl Keep {
             | (Self::Metadata, "managedFields") => return None,
             (Self::Only(_), "conditions") => Self::Only(OF_A_CONDITION),
             (Self::Object(_), "items") => self,
+            (Self::Object(_), "objects") => Self::Object(Content::Unknown),
             (Self::Object(_), "metadata") => Self::Metadata,
             (Self::Object(_), "status") => Self::Only(OF_A_STATUS),
             (Self::Object(Content::Pods(kind)), "spec") => Self::PodSpecAt(&kind.pod_spec_path()[1..]),
@@ -184,6 +187,10 @@ impl<'de> Visitor<'de> for Keep {
                 fields.next_value::<IgnoredAny>()?;
                 continue;
             };
+            // The YAML parser has said so already, and the one for JSON does not.
+            if map.contains_key(&key) {
+                return Err(A::Error::custom(format!("the key `{key}` is there twice")));
+            }
             charge(size_of::<String>() + key.len())?;
             let value = fields.next_value_seed(within)?;
             if let Self::Object(content) = &mut self {

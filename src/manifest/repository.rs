@@ -1,6 +1,6 @@
 //! A file's name as git and the CI services know it.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::Source;
 
@@ -14,7 +14,7 @@ pub fn path_of(file: &Path) -> String {
         let root = root_above(&whole).or_else(|| Path::new(".").canonicalize().ok())?;
         whole.strip_prefix(root).ok().map(with_slashes)
     };
-    file.canonicalize().ok().and_then(within).unwrap_or_else(|| with_slashes(file))
+    within(real_path(file)).unwrap_or_else(|| with_slashes(file))
 }
 
 /// Whether a name from [`path_of`] is that of a file, for a run beside the file `near`.
@@ -27,6 +27,33 @@ pub fn with_slashes(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-fn root_above(file: &Path) -> Option<PathBuf> {
+pub(super) fn root_above(file: &Path) -> Option<PathBuf> {
     file.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned)
+}
+
+/// With its links resolved, as far as it exists.
+pub(super) fn real_path(path: &Path) -> PathBuf {
+    let whole = std::path::absolute(Path::new(".").join(path)).unwrap_or_default();
+    let existing =
+        whole.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(whole.strip_prefix(part).ok()?)));
+    without_dots(&existing.unwrap_or(whole))
+}
+
+/// As kustomize reads it, where `..` undoes the name before it even if that is a link.
+pub(super) fn without_dots(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// A real path, from the working directory.
+pub(super) fn shown(real: &Path) -> String {
+    let relative = pathdiff::diff_paths(real, real_path(Path::new("."))).unwrap_or_else(|| real.to_owned());
+    if relative.as_os_str().is_empty() { ".".to_owned() } else { with_slashes(&relative) }
 }

@@ -18,6 +18,10 @@ pub fn replace(path: &Path, old: &Source, new: &Source) -> Result<(), Unsaved> {
     if path.exists() && !path.is_file() {
         return not_safe("it is not a regular file");
     }
+    #[cfg(unix)]
+    if !can_keep_the_owner(path) {
+        return not_safe("it belongs to another user, and saving it would change its owner");
+    }
     let is_unchanged = |target: &Path| Ok(fs::read(target)? == old.bytes());
     match write_if(path, &new.bytes(), is_unchanged) {
         Ok(true) => Ok(()),
@@ -39,12 +43,9 @@ fn write_if(path: &Path, bytes: &[u8], may_replace: impl FnOnce(&Path) -> io::Re
     let old = fs::metadata(&target)?;
     let mut new = tempfile::Builder::new().prefix(".spreadguard-").tempfile_in(target.parent().unwrap_or(&target))?;
     new.write_all(bytes)?;
+    // A file of our own may be replaced even so. A user's has been asked about.
     #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Only root may, and root in a container is who would otherwise take the file from its owner.
-        let _ = fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
-    }
+    let _ = take_the_owner(new.as_file(), &old);
     new.as_file().set_permissions(old.permissions())?;
     new.as_file().sync_all()?;
     let is_allowed = may_replace(&target)?;
@@ -54,6 +55,23 @@ fn write_if(path: &Path, bytes: &[u8], may_replace: impl FnOnce(&Path) -> io::Re
     Ok(is_allowed)
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Remark {
+pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Remark {
     Remark::on_file(path.display(), format!("cannot be written: {error}"))
+}
+
+/// Tried on a file beside it. Only root may give a file to another user.
+#[cfg(unix)]
+fn can_keep_the_owner(path: &Path) -> bool {
+    let real = super::repository::real_path(path);
+    match (tempfile::tempfile_in(real.parent().unwrap_or(&real)), real.metadata()) {
+        (Ok(trial), Ok(old)) => take_the_owner(&trial, &old).is_ok(),
+        // Saving will fail too, and say why.
+        _ => true,
+    }
+}
+
+#[cfg(unix)]
+fn take_the_owner(new: &fs::File, old: &fs::Metadata) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    fchown(new, Some(old.uid()), Some(old.gid()))
 }

@@ -10,12 +10,12 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
+use serde_saphyr::{Error, MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
-use super::Remark;
 use super::lines::Lines;
 use super::outline::{Detail, Outline};
 use super::prune::{self, Manifest, Whole};
+use super::{Remark, repository};
 use crate::limits;
 use crate::workload::Invalid;
 
@@ -29,6 +29,7 @@ pub struct Source {
     /// Positions take a second, slower reading, which only a file with something wrong in it needs.
     outline: OnceCell<Option<Outline>>,
     line_starts: OnceCell<Vec<usize>>,
+    has_a_merge_key: OnceCell<bool>,
 }
 
 impl Source {
@@ -40,6 +41,34 @@ impl Source {
         }
         let file = File::open(path).map_err(|error| Remark::on_file(&name, error))?;
         Ok(Self { path: Some(path.to_owned()), ..Self::read(&name, file)? })
+    }
+
+    /// A file that does not exist yet.
+    pub(super) fn unsaved(path: &Path, text: String) -> Self {
+        Self {
+            name: Self::name_of(path),
+            path: Some(path.to_owned()),
+            text,
+            mark: None,
+            outline: OnceCell::new(),
+            line_starts: OnceCell::new(),
+            has_a_merge_key: OnceCell::new(),
+        }
+    }
+
+    /// Named by its path from the working directory.
+    pub(super) fn shown_from_here(self) -> Self {
+        Self { name: self.path.as_deref().map_or(self.name, repository::shown), ..self }
+    }
+
+    /// SOPS keeps its own data in a field at the top.
+    pub(super) fn is_encrypted(&self) -> bool {
+        self.text.contains("ENC[")
+            && (self.text.contains("\"sops\":") || self.text.lines().any(|line| line.starts_with("sops:")))
+    }
+
+    pub(super) fn has_a_merge_key(&self) -> bool {
+        *self.has_a_merge_key.get_or_init(|| self.text.contains("<<"))
     }
 
     pub fn name_of(path: &Path) -> String {
@@ -71,6 +100,7 @@ impl Source {
             mark,
             outline: OnceCell::new(),
             line_starts: OnceCell::new(),
+            has_a_merge_key: OnceCell::new(),
         })
     }
 
@@ -87,6 +117,7 @@ impl Source {
             mark: self.mark,
             outline: OnceCell::new(),
             line_starts: OnceCell::new(),
+            has_a_merge_key: OnceCell::new(),
         }
     }
 
@@ -102,21 +133,26 @@ impl Source {
 
     /// The documents that are not empty, without the bulk that placement never needs.
     pub fn manifests(&self) -> Result<Vec<Value>, Remark> {
-        Ok(self.documents::<Manifest>()?.into_iter().map(|one| one.0).collect())
+        Ok(self.documents::<Manifest>(limits::KEPT_BYTES)?.into_iter().map(|one| one.0).collect())
     }
 
     /// The same documents, with all that is in them.
     pub fn whole(&self) -> Result<Vec<Value>, Remark> {
-        Ok(self.documents::<Whole>()?.into_iter().map(|one| one.0).collect())
+        Ok(self.documents::<Whole>(limits::EDITED_BYTES)?.into_iter().map(|one| one.0).collect())
     }
 
-    fn documents<T: DeserializeOwned>(&self) -> Result<Vec<T>, Remark> {
+    pub(super) fn count_documents(&self) -> Result<usize, Remark> {
+        Ok(self.documents::<IgnoredAny>(0)?.len())
+    }
+
+    fn documents<T: DeserializeOwned>(&self, limit: usize) -> Result<Vec<T>, Remark> {
         // JSON is YAML, but its own parser is many times faster, and `jq` prints objects with nothing between them.
-        let as_json = || prune::counting(|| serde_json::Deserializer::from_str(&self.text).into_iter().collect());
+        let as_json =
+            || prune::counting(limit, || serde_json::Deserializer::from_str(&self.text).into_iter().collect());
         match self.may_be_json().then(as_json) {
             Some(Ok(documents)) => Ok(documents),
             Some(Err(error)) if serde_json::Error::is_data(&error) => Err(Remark::on_file(&self.name, error)),
-            _ => self.yaml(options(&self.text, DuplicateKeyPolicy::LastWins)),
+            _ => self.yaml(options(&self.text), limit),
         }
     }
 
@@ -144,9 +180,9 @@ impl Source {
 
     /// The documents that are not empty, of a file in a format of our own.
     pub fn settings(&self) -> Result<Vec<Value>, Remark> {
-        let mut options = options(&self.text, DuplicateKeyPolicy::Error);
+        let mut options = options(&self.text);
         options.strict_booleans = true; // `off` is a word here.
-        Ok(self.yaml::<Whole>(options)?.into_iter().map(|one| one.0).collect())
+        Ok(self.yaml::<Whole>(options, limits::KEPT_BYTES)?.into_iter().map(|one| one.0).collect())
     }
 
     /// Places a fault at its field, or at the nearest parent that is in the file.
@@ -175,8 +211,8 @@ impl Source {
         self.outline.get_or_init(|| Outline::of(self, Detail::WithoutBulk)).as_ref()
     }
 
-    fn yaml<T: DeserializeOwned>(&self, options: Options) -> Result<Vec<T>, Remark> {
-        let documents = prune::counting(|| serde_saphyr::from_str_multiple_with_options(&self.text, options));
+    fn yaml<T: DeserializeOwned>(&self, options: Options, limit: usize) -> Result<Vec<T>, Remark> {
+        let documents = prune::counting(limit, || serde_saphyr::from_str_multiple_with_options(&self.text, options));
         documents.map_err(|error| self.syntax_error(&error))
     }
 
@@ -201,12 +237,18 @@ fn describe(error: &Error) -> String {
         Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasExpansionLimitExceeded { .. } => {
             "its YAML aliases expand past the limit".to_owned()
         }
+        Error::DuplicateMappingKey { key: Some(key), .. }
+            if ["apiVersion", "kind", "metadata"].contains(&key.as_str()) =>
+        {
+            format!("the key `{key}` is there twice; is a `---` missing between two objects?")
+        }
+        Error::DuplicateMappingKey { key: Some(key), .. } => format!("the key `{key}` is there twice"),
         other => UserMessageFormatter.format_message(other).into_owned(),
     }
 }
 
 /// The parser's own budgets are too small for a cluster's nodes. Ours grow with the file, so a small one stays cheap.
-fn options(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Options {
+fn options(text: &str) -> Options {
     let alias_events = limits::ALIAS_EVENTS + text.len() / 4;
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = limits::FILE_DEPTH;
@@ -222,7 +264,9 @@ fn options(text: &str, duplicate_keys: DuplicateKeyPolicy) -> Options {
     let mut options = Options::default();
     options.budget = Some(budget);
     options.alias_limits.max_total_replayed_events = alias_events;
-    options.duplicate_keys = duplicate_keys;
+    // As kubectl reads them.
+    options.legacy_octal_numbers = true;
+    options.ignore_binary_tag_for_string = true;
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
     options.with_snippet = false;
     options

@@ -20,6 +20,8 @@ pub struct Case<'a> {
     pub peers: Option<PeerContext<'a>>,
     /// Only `audit` has it.
     pub running: Option<RunningPods<'a>>,
+    /// Whether its owner is judged too, and has the same findings.
+    pub repeats_its_owner: bool,
     /// The placement that the object came with, before any record was undone.
     pub(super) stored: &'a Placement,
     /// Whether the fixes are to be written into the workload's manifest, and not given to one pod.
@@ -63,6 +65,7 @@ impl<'a> Case<'a> {
             settings,
             peers: None,
             running: None,
+            repeats_its_owner: false,
             stored: &template.placement,
             is_for_a_template: false,
         }
@@ -88,6 +91,9 @@ impl<'a> Case<'a> {
 
     /// `None` for an owner that counts no replicas, and after a failed look-up.
     pub(super) fn controller(self) -> Result<Option<&'a Controller>, Need> {
+        if self.template.kind == Kind::Resource {
+            return Ok(self.template.controller.as_ref());
+        }
         if !self.is_replicated() {
             return Ok(None);
         }

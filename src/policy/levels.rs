@@ -11,7 +11,7 @@ use crate::workload::PodTemplate;
 pub fn of<'t>(
     topology: &Topology,
     settings: &Settings,
-    templates: impl Iterator<Item = &'t PodTemplate> + Clone,
+    templates: impl Iterator<Item = &'t PodTemplate>,
 ) -> Arc<[Level]> {
     topology.levels(&discovery(topology, settings, templates))
 }
@@ -19,14 +19,18 @@ pub fn of<'t>(
 pub fn discovery<'t>(
     topology: &Topology,
     settings: &Settings,
-    templates: impl Iterator<Item = &'t PodTemplate> + Clone,
+    templates: impl Iterator<Item = &'t PodTemplate>,
 ) -> Discovery {
-    let counts = |key: &&str| topology.has_key(key) && counts_bare_key(key, settings, templates.clone());
+    let mut bare_keys: Vec<&str> = BARE_KEYS.into_iter().filter(|key| topology.has_key(key)).collect();
+    if !bare_keys.is_empty() {
+        let templates: Vec<&PodTemplate> = templates.collect();
+        bare_keys.retain(|key| counts_bare_key(key, settings, templates.iter().copied()));
+    }
     Discovery {
         is_on: settings.topology.discover,
         named: settings.fallbacks().map(str::to_owned).collect(),
         ignored: settings.ignored_keys().map(str::to_owned).collect(),
-        bare_keys: BARE_KEYS.into_iter().filter(counts).collect(),
+        bare_keys,
     }
 }
 

@@ -141,6 +141,8 @@ pub(super) fn exemption(case: Case) -> Option<&'static str> {
     let template = case.template;
     if template.annotations.contains_key("kubernetes.io/config.mirror") {
         Some("it is a mirror pod")
+    } else if case.repeats_its_owner {
+        Some("its owner is in the input, and is judged instead")
     } else if !template.node_name.is_empty() {
         Some("it names its node, and skips the scheduler")
     } else if template.kind == Kind::Pod && template.owner.as_ref().is_some_and(|owner| owner.kind == "DaemonSet") {

@@ -7,7 +7,7 @@ use crate::snapshot::LevelSource;
 pub fn failure_domains(page: &mut Page, audit: &Audit) {
     match &audit.why_no_level {
         Some(NoLevel::AllShare(domain)) => {
-            page.line(0, BAD, format!("All {} nodes share {domain}, so no service survives its loss.", audit.nodes))
+            page.line(0, BAD, format!("All {} nodes share {domain}, so no service survives its loss.", audit.nodes));
         }
         Some(NoLevel::NoLabel) => {
             page.line(
@@ -19,7 +19,7 @@ pub fn failure_domains(page: &mut Page, audit: &Audit) {
             page.line(1, STRONG, "kubectl label node NODE hypervisor=NAME rack=NAME");
         }
         Some(NoLevel::DiscoveryOff) => {
-            page.line(0, PLAIN, "No nodes are known to share a failure domain. The policy has topology.discover off.")
+            page.line(0, PLAIN, "No nodes are known to share a failure domain. The policy has topology.discover off.");
         }
         Some(NoLevel::ADomainEach) => page.line(0, PLAIN, "By their labels, no two nodes share a failure domain."),
         None if audit.failure_domains.is_empty() => {}

@@ -30,7 +30,9 @@ pub fn render(report: &FixReport) -> String {
     let mut unwritten = 0;
     for file in &report.files {
         let repaired = file.workloads.iter().map(|(workload, _)| workload).filter(|one| one.repair().is_some());
-        if let Some(why) = &file.left_whole {
+        if let Some(why) = &file.left_whole
+            && file.repairs().next().is_some()
+        {
             page.gap();
             page.line(0, BAD, format!("Left whole: {why}. Make these changes by hand:"));
             unwritten += repaired.inspect(|one| by_hand(&mut page, one)).count();

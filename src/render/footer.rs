@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{DIM, PLAIN, Page, STRONG, Shown};
 use crate::analysis::WorkloadReport;
+use crate::manifest::Unchecked;
 use crate::policy::PolicySource;
 use crate::text::listing;
 
@@ -41,6 +42,22 @@ pub fn policies<'a>(page: &mut Page, entries: impl Iterator<Item = &'a WorkloadR
     for (policy, names) in namespaces {
         page.line(0, PLAIN, format!("The policy's {policy} applied in {}.", listing(&names, names.len())));
     }
+}
+
+/// One line for each reason, and then one for each that has a cause of its own.
+pub fn unchecked_lines(all: &[Unchecked], shown: Shown) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut by_reason: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for one in all {
+        if one.detail.is_some() || shown == Shown::All {
+            lines.push(one.to_string());
+        } else {
+            by_reason.entry(one.reason).or_default().insert(&one.subject);
+        }
+    }
+    let counted =
+        by_reason.into_iter().map(|(reason, subjects)| format!("{}: {reason}", listing(&subjects, subjects.len())));
+    counted.chain(lines).collect()
 }
 
 /// `general` is about the run as a whole. Workloads that were left alone for one reason share a line.

@@ -16,6 +16,7 @@ pub mod preview;
 use self::diff::placement_diff;
 use self::drawing::Drawing;
 use self::findings::findings;
+pub use self::footer::unchecked_lines;
 use self::page::{BAD, DIM, GOOD};
 pub use self::page::{PLAIN, Page, STRONG, json};
 

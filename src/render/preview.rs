@@ -3,12 +3,16 @@
 use super::{DIM, Drawing, PLAIN, Page, STRONG, Shown, findings, footer, placement_diff};
 use crate::analysis::WorstCase;
 use crate::analysis::preview::{BeforeAndAfter, Preview};
-use crate::manifest::ClusterPreview;
+use crate::manifest::{ClusterPreview, Unchecked};
 use crate::text::count;
 use crate::workload::{Kind, PLACEHOLDER};
 
-pub fn render(rounds: &[ClusterPreview], shown: Shown) -> String {
+pub fn render(rounds: &[ClusterPreview], of_the_input: &[Unchecked], shown: Shown) -> String {
     let mut page = Page::default();
+    let of_the_input = footer::unchecked_lines(of_the_input, shown);
+    if rounds.iter().all(|round| round.previews.is_empty()) {
+        footer::unchecked(&mut page, &of_the_input, std::iter::empty(), shown);
+    }
     for round in rounds.iter().filter(|round| !round.previews.is_empty()) {
         if let Some(cluster) = round.cluster.as_ref()
             && round.is_one_of_several
@@ -17,12 +21,17 @@ pub fn render(rounds: &[ClusterPreview], shown: Shown) -> String {
             page.line(0, STRONG, format!("== On the nodes of {cluster}"));
             page.gap();
         }
-        on_one_cluster(&mut page, round, shown);
+        on_one_cluster(&mut page, round, &of_the_input, shown);
     }
     page.0
 }
 
-fn on_one_cluster(page: &mut Page, ClusterPreview { previews, nodes, unchecked, .. }: &ClusterPreview, shown: Shown) {
+fn on_one_cluster(
+    page: &mut Page,
+    ClusterPreview { previews, nodes, unchecked, .. }: &ClusterPreview,
+    of_the_input: &[String],
+    shown: Shown,
+) {
     let previews: Vec<&Preview> = previews.iter().map(|(preview, _)| preview).collect();
     let (mut faulty, quiet): (Vec<&Preview>, Vec<&Preview>) =
         previews.iter().partition(|one| one.entry.faults().next().is_some());
@@ -39,17 +48,22 @@ fn on_one_cluster(page: &mut Page, ClusterPreview { previews, nodes, unchecked, 
     let is_silenced = |preview: &Preview| preview.entry.findings.iter().any(|item| item.silenced.is_some());
     let silenced = quiet.iter().filter(|preview| is_silenced(preview)).count();
     let unjudged = quiet.iter().filter(|preview| preview.entry.left_alone.is_some() && !is_silenced(preview)).count();
+    let in_part = quiet
+        .iter()
+        .filter(|preview| preview.entry.left_alone.is_none() && !is_silenced(preview) && preview.is_checked_in_part())
+        .count();
     let sorts = [
         (patched, "would be patched"),
         (faulty.len() - patched, "to mend by hand"),
         (silenced, "with only known findings"),
-        (quiet.len() - silenced - unjudged, "fine"),
+        (quiet.len() - silenced - unjudged - in_part, "fine"),
+        (in_part, "checked only in part"),
         (unjudged, "not judged"),
     ];
     footer::counts(page, &format!("{} on {}", count(previews.len(), "workload"), count(*nodes, "node")), &sorts);
     footer::hidden(page, hidden.len());
     footer::policies(page, previews.iter().map(|one| &one.entry));
-    footer::unchecked(page, unchecked, previews.iter().map(|one| &one.entry), shown);
+    footer::unchecked(page, &[unchecked, of_the_input].concat(), previews.iter().map(|one| &one.entry), shown);
     disclaimers(page, &faulty);
 }
 

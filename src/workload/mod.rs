@@ -39,6 +39,7 @@ use crate::{limits, names};
 
 /// A pod, or the pod that a template will become.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts about a pod")]
 pub struct PodTemplate {
     pub kind: Kind,
     pub namespace: String,

@@ -60,6 +60,16 @@ impl Placement {
         terms.chain(self.constraints.iter().map(|one| &one.label_selector)).flatten()
     }
 
+    /// Those of its spread constraints and pod anti-affinity terms.
+    pub fn selectors_mut(&mut self) -> impl Iterator<Item = &mut Selector> {
+        let PodAffinity { required, preferred, .. } = &mut self.affinity.pod_anti_affinity;
+        let terms = required.iter_mut().chain(preferred.iter_mut().map(|one| &mut one.pod_affinity_term));
+        terms
+            .map(|term| &mut term.label_selector)
+            .chain(self.constraints.iter_mut().map(|one| &mut one.label_selector))
+            .flatten()
+    }
+
     /// The rule that may outweigh a soft spread, if it has one.
     pub fn attracting_affinity(&self) -> Option<&'static str> {
         let by_pods = self.affinity.pod_affinity.terms().next().map(|_| "pod affinity");

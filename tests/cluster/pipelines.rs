@@ -1,59 +1,8 @@
-//! `fix` beside the real kustomize and Helm.
+//! `fix --overlay` and the filter, beside the real kustomize and Helm.
 
-use std::process::Command;
+use crate::folder::{FIX, Folder, PREVIEW};
+use crate::harness::project_file;
 
-use serde_json::Value;
-
-use crate::binary;
-use crate::harness::{find_program, project_file};
-
-const EXAMPLES: [&str; 3] = ["agent.yaml", "api.yaml", "web.yaml"];
-
-struct Folder(tempfile::TempDir);
-
-impl Folder {
-    /// With the examples, and their nodes, under `place`.
-    fn with_examples(place: &str) -> Self {
-        let this = Self(tempfile::tempdir().unwrap());
-        let example = |name: &str| std::fs::read_to_string(project_file(&format!("examples/{name}"))).unwrap();
-        EXAMPLES.iter().for_each(|name| this.write(&format!("{place}/{name}"), &example(&format!("workloads/{name}"))));
-        this.write("nodes.yaml", &example("nodes.yaml"));
-        this
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        let path = self.0.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(path, text).unwrap();
-    }
-
-    fn read(&self, name: &str) -> String {
-        std::fs::read_to_string(self.0.path().join(name)).unwrap()
-    }
-
-    /// A shell's command line, with spreadguard and the tools on the `PATH`. An error is its standard error.
-    fn run(&self, line: &str) -> Result<String, String> {
-        let programs = [binary().to_owned(), find_program("helm"), find_program("kustomize")];
-        let folders = programs.iter().map(|program| program.parent().unwrap().to_owned());
-        let path = std::env::join_paths(folders.chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
-        let mut shell = Command::new("sh");
-        shell.args(["-ec", line]).current_dir(self.0.path()).env("PATH", path.unwrap()).env("HOME", self.0.path());
-        let output =
-            shell.env("HELM_DATA_HOME", self.0.path().join("helm")).env_remove("HELM_PLUGINS").output().unwrap();
-        let text = |bytes: Vec<u8>| String::from_utf8(bytes).unwrap();
-        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-    }
-
-    /// The objects that it prints, by kind and name.
-    #[track_caller]
-    fn objects(&self, line: &str) -> Vec<Value> {
-        let mut objects: Vec<Value> = serde_saphyr::from_str_multiple(&self.run(line).unwrap()).unwrap();
-        objects.sort_by_key(|one| format!("{} {}", one["kind"], one["metadata"]["name"]));
-        objects
-    }
-}
-
-const FIX: &str = "spreadguard fix --nodes nodes.yaml";
 const BASE: &str = "resources: [agent.yaml, api.yaml, web.yaml]\n";
 
 #[test]
@@ -72,7 +21,7 @@ fn an_overlay_builds_to_what_fix_writes_in_place() {
 
     let patched = folder.objects("kustomize build clusters/metal");
     folder.run("kustomize build clusters/metal | spreadguard preview -f - --nodes nodes.yaml").unwrap();
-    folder.run(&format!("{FIX} -f base")).unwrap();
+    folder.run(&format!("rm -r clusters && {FIX} -f base")).unwrap();
     assert_eq!(patched, folder.objects("kustomize build base"));
 }
 
@@ -136,4 +85,65 @@ fn helm_takes_the_filter_as_a_post_renderer() {
     let rendered = folder.objects(&line);
     assert_eq!(rendered, folder.objects(&format!("helm template shop chart | {FIX} -f -")));
     assert!(rendered.len() == 4 && rendered != folder.objects("helm template shop chart"));
+}
+
+fn with_a_base() -> Folder {
+    let folder = Folder::with_examples("base");
+    folder.write("base/kustomization.yaml", BASE);
+    folder
+}
+
+#[test]
+fn an_overlay_with_a_prefix_or_with_nothing_in_it_is_really_fixed() {
+    let prefixed = "resources: [../base]\nnamePrefix: prod-\nnamespace: prod\nlabels: [{pairs: {tier: prod}, includeSelectors: true}]\n";
+    for (kustomization, command) in [
+        (prefixed, format!("kustomize build prod | {FIX} -f -")),
+        (prefixed, format!("{FIX} -f base")),
+        ("", format!("{FIX} -f base")),
+        ("# To do.\nkind: Kustomization\n", format!("{FIX} -f base")),
+    ] {
+        let folder = with_a_base();
+        folder.write("prod/kustomization.yaml", kustomization);
+        let report = folder.run(&format!("{command} --overlay prod")).unwrap();
+        assert!(report.contains("3 fixed"), "{report}");
+        assert_eq!(folder.objects("kustomize build prod").len(), 3);
+        folder.run(&format!("kustomize build prod | {PREVIEW} -f -")).unwrap();
+    }
+}
+
+#[test]
+fn an_overlay_that_a_patch_would_not_fix_is_left_as_it_is() {
+    let folder = with_a_base();
+    let own = r#"[{"op": "replace", "path": "/spec/template/spec/topologySpreadConstraints/0/maxSkew", "value": 2}]"#;
+    folder.write(
+        "prod/kustomization.yaml",
+        &format!("resources: [../base]\npatches: [{{target: {{name: web}}, patch: '{own}'}}]\n"),
+    );
+    let report = folder.run(&format!("{FIX} -f base/web.yaml --overlay prod")).unwrap();
+    assert!(report.contains("prod changes the same fields itself") && report.contains("1 not written"), "{report}");
+    assert!(folder.run(&format!("{FIX} -f base --overlay base/metal")).unwrap_err().contains("inside its base"));
+    assert_eq!(folder.run("ls prod; test ! -e base/metal").unwrap(), "kustomization.yaml\n");
+}
+
+#[test]
+fn a_namesake_in_another_namespace_is_not_patched() {
+    let folder = with_a_base();
+    let healthy = folder
+        .read("base/web.yaml")
+        .replace("topology.kubernetes.io/zone", "kubernetes.io/arch")
+        .replace("DoNotSchedule", "ScheduleAnyway");
+    folder.write("base/other.yaml", &healthy.replacen("  name: web\n", "  name: web\n  namespace: other\n", 1));
+    folder.write("base/kustomization.yaml", "resources: [web.yaml, other.yaml]\n");
+    assert!(folder.run(&format!("{FIX} -f base --overlay prod")).unwrap().contains("1 fixed"));
+    let built = folder.run("kustomize build prod").unwrap();
+    assert_eq!(["kubernetes.io/arch", "kubernetes.io/hostname"].map(|key| built.matches(key).count()), [1, 1]);
+}
+
+#[test]
+fn a_write_that_fails_leaves_nothing_behind() {
+    let folder = with_a_base();
+    // The patches are written first, and this is in the kustomization's way.
+    folder.run("mkdir -p prod/kustomization.yaml").unwrap();
+    assert!(folder.run(&format!("{FIX} -f base --overlay prod")).unwrap_err().contains("cannot be written"));
+    assert_eq!(folder.run("ls -A prod").unwrap(), "kustomization.yaml\n");
 }

@@ -152,10 +152,10 @@ fn git_applies_the_diff() {
 #[test]
 fn keeps_the_mode_and_a_link_and_leaves_nothing_behind() {
     let repository = Repository::new();
-    std::fs::set_permissions(repository.path("apps/api.yaml"), PermissionsExt::from_mode(0o440)).unwrap();
+    std::fs::set_permissions(repository.path("apps/api.yaml"), PermissionsExt::from_mode(0o640)).unwrap();
     symlink("api.yaml", repository.path("apps/also.yaml")).unwrap();
     assert!(repository.run("fix -f apps apps/web.yaml").out.contains("3 workloads on 4 nodes: 3 fixed"));
-    assert_eq!(repository.path("apps/api.yaml").metadata().unwrap().mode() & 0o777, 0o440);
+    assert_eq!(repository.path("apps/api.yaml").metadata().unwrap().mode() & 0o777, 0o640);
     assert!(repository.path("apps/also.yaml").is_symlink() && repository.read("apps/api.yaml") != example("api"));
     assert_eq!(repository.path("apps").read_dir().unwrap().count(), 4);
 }
@@ -214,7 +214,7 @@ fn a_template_that_is_not_yaml_is_named_as_one_and_other_braces_are_not() {
     let repository = Repository::new();
     repository.write("apps/chart.yaml", example("web").replace("name: web", "name: {{ include \"name\" . }}-web"));
     repository.write("apps/api.yaml", example("api") + "          args: ['{{ $labels.instance }}']\n");
-    let Run { code, out, err } = repository.run("fix -f apps");
+    let Run { code, out, err } = repository.run("fix -f apps/chart.yaml apps");
     assert!(
         code == 2 && err.starts_with("error: apps/chart.yaml: it is a Helm template") && out.contains("3 fixed"),
         "{out}{err}"

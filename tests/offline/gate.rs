@@ -88,7 +88,7 @@ fn sarif_has_what_code_scanning_requires() {
     ]);
     assert_eq!(each.collect::<Value>(), wanted);
 
-    repository.write("apps/bad.yaml", "a: [");
+    repository.write("apps/bad.yaml", "apiVersion: v1\nkind: [");
     let failed = repository.run("preview -f apps -o sarif");
     assert_eq!((failed.code, &parsed(&failed)["runs"][0]["invocations"][0]["executionSuccessful"]), (2, &json!(false)));
 }
@@ -97,7 +97,7 @@ fn sarif_has_what_code_scanning_requires() {
 fn users_text_stays_text_in_workflow_commands() {
     let repository = Repository::new();
     repository.write("odd/a,b:100%.yaml", example("web").replace("name: web", "name: \"w\\n::stop-commands::x%0A\""));
-    repository.write("odd/bad.yaml", "kind: Deployment\napiVersion: v1\n");
+    repository.write("odd/bad.yaml", "kind: Deployment\napiVersion: v1\nspec: {selector: {}, template: {}}\n");
     insta::assert_snapshot!(repository.run("preview -f ./odd ./apps/agent.yaml -o github").out);
 }
 
@@ -199,7 +199,7 @@ fn a_baseline_reports_what_has_gone_of_what_was_read() {
 fn a_bad_baseline_is_an_error_and_costs_no_file() {
     let repository = Repository::new();
     repository.write("newer.json", r#"{"version": 2, "findings": []}"#);
-    repository.write("bad/broken.yaml", "a: [");
+    repository.write("bad/broken.yaml", "apiVersion: v1\nkind: [");
     for (flags, cause) in [
         ("--baseline absent.json", "--baseline: absent.json: No such file"),
         ("--baseline nodes.yaml", "not a baseline"),

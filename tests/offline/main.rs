@@ -14,6 +14,7 @@ mod failure_domains;
 mod files;
 mod fix;
 mod fix_properties;
+mod folders;
 mod gate;
 mod generated_files;
 mod kubeconfig;

@@ -18,11 +18,14 @@ use crate::workload::{Invalid, Kind, Namespace, PodTemplate};
 const LOOKUP_TIME: Duration = Duration::from_secs(10);
 
 /// The nodes, and what stands beside the workloads in their namespaces. With it comes what could not be checked.
-pub async fn read(cluster: &Cluster, workloads: &[(PodTemplate, Origin)]) -> Result<(Snapshot, Vec<String>)> {
+pub async fn read<'a>(
+    cluster: &Cluster,
+    workloads: impl Iterator<Item = &'a PodTemplate>,
+) -> Result<(Snapshot, Vec<String>)> {
     let bar = progress::bar()?;
     let mut reader = SnapshotReader::new(cluster, &bar);
     reader.require(&[ResourceKind::Node], None).await?;
-    for namespace in workloads.iter().map(|(workload, _)| workload.namespace.as_str()).collect::<BTreeSet<_>>() {
+    for namespace in workloads.map(|workload| workload.namespace.as_str()).collect::<BTreeSet<_>>() {
         let running = [&ResourceKind::CONTROLLERS[..], &[ResourceKind::Pod]].concat();
         for (parts, what) in [
             (&running[..], "workloads"),

@@ -32,7 +32,7 @@ An Argo Rollout that is blue-green, or a canary with trafficRouting, needs room 
 
 The webhook never changes a Deployment, so it only warns. The cure is one line:
 
-    strategy: {rollingUpdate: {maxUnavailable: 1}}    # for a claim, {type: Recreate}
+    strategy: {rollingUpdate: {maxUnavailable: 1}}    # for a claim of several replicas, {type: Recreate}
 
 `spreadguard fix` writes maxUnavailable: 1, which also serves for the claim of a single replica.
 
@@ -113,10 +113,26 @@ fn check_claims(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> 
         let fault = RULE
             .fault(code, Field::Spec, problem, format!("{effect}, and the old one may not stop first"))
             .about(&[&claim.name]);
-        let advice = "set strategy.type: Recreate";
+
         // Server-side apply refuses Recreate on a Deployment that exists, and for one replica the two cures are alike.
         let is_alone = case.controller()?.is_some_and(|own| own.replicas == 1 && !own.may_grow);
-        if is_alone { fix_or_advise(case, plan, fault, advice) } else { plan.advise(fault, advice) }
+        if is_alone {
+            fix_or_advise(
+                case,
+                plan,
+                fault,
+                &format!(
+                    "set {}.maxUnavailable: 1",
+                    if template.kind == Kind::DeploymentConfig {
+                        "strategy.rollingParams"
+                    } else {
+                        "strategy.rollingUpdate"
+                    }
+                ),
+            );
+        } else {
+            plan.advise(fault, "set strategy.type: Recreate");
+        }
     }
     Ok(())
 }

@@ -3,8 +3,8 @@
 use crate::policy::remedy::Remedy;
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{Action, Case, Code, Need, Plan, Rule, Severity, harmless};
-use crate::snapshot::Nodes;
 use crate::snapshot::keys::{HOSTNAME, StandardKey};
+use crate::snapshot::{Level, Nodes};
 use crate::text::{count, listing};
 use crate::workload::{Constraint, Field, Placement, Selector, TermStrength};
 
@@ -62,7 +62,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
 
     let levels = case.levels();
     let shared = levels.all.iter().filter(|level| keys.contains(&level.key));
-    let names: Vec<&str> = shared.clone().map(|level| level.name()).collect();
+    let names: Vec<&str> = shared.clone().map(Level::name).collect();
     let domains = shared.map(|level| count(open.coverage(&level.key).failure_domains(), level.name()));
     let problem = format!(
         "its {} rule on {} is met by nodes that share one {}",

@@ -10,7 +10,7 @@ pub static RULE: Rule = Rule {
     name: "too-few-domains",
     default: Action::Warn,
     severity: Severity::Error,
-    looks_at: &[RuleTarget::Pods],
+    looks_at: &[RuleTarget::Pods, RuleTarget::Resources],
     stage: RuleStage::Result,
     documentation: DOCUMENTATION,
     check,
@@ -27,6 +27,8 @@ or a rollout's extra pod, exceed that.
 it on each of them. `preview` takes the replicas from an autoscaler's minimum, if that is higher.
 
 A Job or a CronJob that a term keeps out of every domain is reported on the workload that fills them.
+
+In a custom resource or a chart's values, it goes by a replica count that stands beside the term.
 
 There is no fix. Add domains, run fewer replicas, or use a spread constraint. The rule keeps quiet where a Pending pod
 brings a domain: about hostname and zones on Karpenter's nodes, and about hostname under topology.elastic: true.

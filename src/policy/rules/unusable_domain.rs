@@ -64,7 +64,9 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
             format!("{} of its {all} domains hold only nodes tainted {}", all - usable, listing(&taints, taints.len())),
         );
         let bites = super::too_few_domains::exceeds_cap(case, constraint, usable)?;
-        let fault = fault.about(&[key, &constraint.max_skew.to_string()]).milder_if(!bites);
+        let fault = fault
+            .about(&[key, &constraint.max_skew.to_string()])
+            .milder_if(!bites || (template.kind == Kind::Resource && case.replicas()?.is_none()));
         if !bites && key == HOSTNAME && case.autoscaling(nodes) == NodeAutoscaling::Karpenter {
             plan.excuse(fault, "the replicas fit, and Karpenter keeps to that cap whatever the taints".to_owned());
         } else if constraint.node_taints_policy.is_some() {

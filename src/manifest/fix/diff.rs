@@ -4,24 +4,24 @@ use std::fmt::Write;
 
 use similar::TextDiff;
 
-use super::fix::File;
-use super::{Remark, Source, repository};
+use super::Change;
+use crate::manifest::{Remark, Source, repository};
 
-impl File {
-    /// `None` if it needs no repair, or has to be left whole.
-    pub fn diff(&mut self) -> Option<String> {
-        let new = self.rewrite()?;
-        let as_saved = |source: &Source| String::from_utf8(source.bytes()).ok().filter(|text| !text.contains('\0'));
-        let Some((old, new)) = as_saved(&self.source).zip(as_saved(&new)) else {
-            let why = "git takes no diff of UTF-16; run fix without --diff";
-            self.left_whole = Some(Remark::on_file(&self.source.name, why));
-            return None;
+impl Change {
+    pub fn diff(&self) -> Result<String, Remark> {
+        let as_saved = |source: &Source| {
+            let text = String::from_utf8(source.bytes()).ok().filter(|text| !text.contains('\0'));
+            text.ok_or_else(|| Remark::on_file(&source.name, "git takes no diff of UTF-16; run fix without --diff"))
         };
-        let path = repository::name_of(&self.source);
+        let old = self.old.as_deref().map(as_saved).transpose()?.unwrap_or_default();
+        let new = as_saved(&self.new)?;
+        let path = repository::name_of(&self.new);
         let [a, b] = ["a", "b"].map(|side| quoted(&format!("{side}/{}", path.trim_start_matches('/'))));
         // A tab ends a name that has a space in it.
         let end = if path.contains(' ') { "\t" } else { "" };
-        let mut text = format!("diff --git {a} {b}\n--- {a}{end}\n+++ {b}{end}\n");
+        let before =
+            if self.old.is_some() { format!("--- {a}{end}") } else { "new file mode 100644\n--- /dev/null".to_owned() };
+        let mut text = format!("diff --git {a} {b}\n{before}\n+++ {b}{end}\n");
 
         // To git, only LF ends a line.
         let [old, new] = [&old, &new].map(|whole| whole.split_inclusive('\n').collect::<Vec<_>>());
@@ -32,7 +32,7 @@ impl File {
                 let _ = write!(text, "{}{}{ending}", change.tag(), change.value());
             }
         }
-        Some(text)
+        Ok(text)
     }
 }
 

@@ -1,0 +1,313 @@
+//! `fix --overlay`: every repair as a patch in one kustomization, which is built to see that they have their effect.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::patches::{self, KustomizePatch, PatchForm, is_ours};
+use super::protection::check_is_not_encrypted;
+use super::trial::{self, Output, comparable};
+use super::{Change, File};
+use crate::limits;
+use crate::manifest::build::{KUSTOMIZATIONS, Kustomizations, NO_KUSTOMIZE, Tool, kustomization_in, may_become};
+use crate::manifest::rewrite::to_yaml;
+use crate::manifest::{Remark, Source, repository, templates};
+use crate::patch::TemplatePatch;
+
+#[derive(Default)]
+pub struct Overlay {
+    pub changes: Vec<Change>,
+    /// What its user has to know.
+    pub notes: Vec<String>,
+    /// Why it was not built, if it was not.
+    pub unchecked: Option<String>,
+}
+
+/// A workload of the input that needs a repair.
+struct Patched {
+    /// Its position among the files.
+    file: usize,
+    stored: Value,
+    repair: TemplatePatch,
+    patch: KustomizePatch,
+}
+
+struct Kustomization {
+    /// By its real path.
+    folder: PathBuf,
+    name: String,
+    saved: Option<Rc<Source>>,
+    /// With its resources, and without new patches.
+    document: Value,
+}
+
+/// A file whose repairs the overlay cannot make is marked as left whole.
+pub fn plan(folder: &Path, files: &mut [File]) -> Result<Overlay, Remark> {
+    let mut patched = collect(files)?;
+    let mut overlay = Overlay { notes: stale_patches(folder, &patched), ..Overlay::default() };
+    if patched.is_empty() {
+        return Ok(overlay);
+    }
+    let kustomization = Kustomization::open(folder, files, &mut overlay.notes)?;
+    let mut paths = patched.iter().map(|one| folder.join(&one.patch.file_name));
+    if let Some(foreign) = paths.find(|path| path.exists() && !is_ours(path)) {
+        return Err(Remark::on_file(foreign.display(), "it is in the way, and spreadguard did not write it"));
+    }
+    let why_not_built = if kustomization.document["kind"] == "Component" {
+        Some("it is a component")
+    } else if patched.len() > limits::CHECKED_PATCHES {
+        Some("it has too many patches")
+    } else {
+        match kustomization.build(&patched, false)? {
+            Err(why) if why == NO_KUSTOMIZE => Some(NO_KUSTOMIZE),
+            before => {
+                keep_those_that_work(&kustomization, &before, &mut patched, files)?;
+                None
+            }
+        }
+    };
+    overlay.unchecked = why_not_built
+        .map(|why| format!("{}: it was not built to see that the patches apply, as {why}", kustomization.name));
+    if !patched.is_empty() {
+        overlay.changes = kustomization.changes(&patched, true)?;
+    }
+    Ok(overlay)
+}
+
+fn collect(files: &mut [File]) -> Result<Vec<Patched>, Remark> {
+    let mut namespaces: HashMap<(String, String), HashSet<String>> = HashMap::new();
+    for entry in files.iter().flat_map(|file| &file.workloads).map(|(fixed, _)| &fixed.entry) {
+        namespaces.entry((entry.kind.clone(), entry.name.clone())).or_default().insert(entry.namespace.clone());
+    }
+    let mut all: Vec<Patched> = Vec::new();
+    let mut by_file_name: HashMap<String, KustomizePatch> = HashMap::new();
+    for (position, file) in files.iter_mut().enumerate().filter(|(_, file)| file.repairs().next().is_some()) {
+        let documents = file.source.manifests()?;
+        let mut own = Vec::new();
+        let mut add_each = || {
+            templates::check(&file.source)?;
+            check_is_not_encrypted(&file.source)?;
+            for (fixed, origin) in &file.workloads {
+                let Some(repair) = fixed.repair() else { continue };
+                let refuse = |why: &str| Remark::on_file(&origin.place_of(&[]).0.name, why);
+                if origin.built.as_ref().is_some_and(|built| built.build.tool == Tool::Helm) {
+                    return Err(refuse("it is in a Helm chart; pipe `helm template` into `-f -`"));
+                }
+                let stored = origin.find(&documents);
+                let mut wanted = stored.clone();
+                repair.apply(&mut wanted);
+                let source = origin
+                    .built
+                    .iter()
+                    .find_map(|built| built.resource.as_ref())
+                    .map_or(stored, |resource| &resource.value);
+                let has_a_namesake = namespaces[&(fixed.entry.kind.clone(), fixed.entry.name.clone())].len() > 1;
+                let patch = KustomizePatch::new(stored, &wanted, source, has_a_namesake)
+                    .ok_or_else(|| refuse("kustomize needs its kind and name"))?;
+                if *by_file_name.entry(patch.file_name.clone()).or_insert_with(|| patch.clone()) != patch {
+                    return Err(refuse("another workload in the input has its name, and needs another patch"));
+                }
+                own.push(Patched { file: position, stored: stored.clone(), repair: repair.clone(), patch });
+            }
+            Ok(())
+        };
+        match add_each() {
+            Ok(()) => all.append(&mut own),
+            Err(why) => file.left_whole = Some(why),
+        }
+    }
+    Ok(all)
+}
+
+/// `before` is what the overlay builds without these patches.
+fn keep_those_that_work(
+    kustomization: &Kustomization,
+    before: &Output,
+    patched: &mut Vec<Patched>,
+    files: &mut [File],
+) -> Result<(), Remark> {
+    let name = &kustomization.name;
+    let mut refuse =
+        |file: usize, why: String| files[file].left_whole = Some(Remark::on_file(&files[file].source.name, why));
+    let before = match before {
+        Ok(before) => before,
+        Err(why) => {
+            patched.drain(..).for_each(|one| refuse(one.file, format!("kustomize cannot build {name}: {why}")));
+            return Ok(());
+        }
+    };
+    let mut refused = HashSet::new();
+    for one in patched.iter() {
+        let why = match counterpart(one, before) {
+            None => format!("{name} does not build {}", one.stored["metadata"]["name"].as_str().unwrap_or_default()),
+            Some(object)
+                if !one.repair.has_the_same_rules(&one.stored, &comparable(one.stored.clone()), &before[object]) =>
+            {
+                format!("{name} changes the same fields itself, so run `spreadguard fix` on that folder")
+            }
+            Some(_) => continue,
+        };
+        refused.insert(one.file);
+        refuse(one.file, why);
+    }
+    patched.retain(|one| !refused.contains(&one.file));
+    for form in [PatchForm::Patches, PatchForm::Transformers] {
+        patched.iter_mut().for_each(|one| one.patch.form = form);
+        if patched.is_empty()
+            || kustomization.build(patched, true)?.is_ok_and(|after| have_their_effect(patched, before, &after))
+        {
+            return Ok(());
+        }
+    }
+    patched.drain(..).for_each(|one| refuse(one.file, format!("with a patch, {name} would not come out as intended")));
+    Ok(())
+}
+
+/// The position of a workload among the overlay's objects, where it may have another name and namespace.
+fn counterpart(one: &Patched, objects: &[Value]) -> Option<usize> {
+    let namespace = &one.stored["metadata"]["namespace"];
+    (0..objects.len()).filter(|at| may_become(&one.stored, &objects[*at])).min_by_key(|at| {
+        let metadata = &objects[*at]["metadata"];
+        (metadata["name"].as_str().map(str::len), metadata["namespace"] != *namespace)
+    })
+}
+
+/// Whether each workload has its repair, and nothing else has changed.
+fn have_their_effect(patched: &[Patched], before: &[Value], after: &[Value]) -> bool {
+    let repaired: HashMap<usize, &Patched> =
+        patched.iter().filter_map(|one| Some((counterpart(one, before)?, one))).collect();
+    let is_right = |object: usize| match repaired.get(&object) {
+        None => before[object] == after[object],
+        Some(one) => {
+            let mut wanted = one.stored.clone();
+            one.repair.apply(&mut wanted);
+            one.repair.has_the_same_rules(&one.stored, &comparable(wanted), &after[object])
+        }
+    };
+    before.len() == after.len() && (0..before.len()).all(is_right)
+}
+
+impl Kustomization {
+    /// One that has no resources yet gets the input's.
+    fn open(folder: &Path, files: &[File], notes: &mut Vec<String>) -> Result<Self, Remark> {
+        let saved = kustomization_in(folder).map(|file| Source::open(&file)).transpose()?.map(Rc::new);
+        let written = saved.as_ref().map(|source| source.whole()).transpose()?.unwrap_or_default();
+        let mut document = written.into_iter().next().unwrap_or_default();
+        let real = repository::real_path(folder);
+        let has_resources =
+            ["resources", "bases", "components", "helmCharts"].iter().any(|field| document[field].get(0).is_some());
+        if !has_resources && document["kind"] != "Component" {
+            let mut fields = match resources(&real, files, notes)? {
+                Some(resources) => {
+                    json!({"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization", "resources": resources})
+                }
+                None if document.is_null() => {
+                    notes.push(format!(
+                        "List {} under `components` in the kustomization that has the base.",
+                        folder.display()
+                    ));
+                    json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component"})
+                }
+                None => json!({}),
+            };
+            if !document.is_null() {
+                fields = json!({"resources": fields["resources"]});
+            }
+            json_patch::merge(&mut document, &fields);
+        }
+        Ok(Self { folder: real, name: folder.display().to_string(), saved, document })
+    }
+
+    /// With or without the patches. An earlier run's files of the same names are left out either way.
+    fn changes(&self, patched: &[Patched], are_listed: bool) -> Result<Vec<Change>, Remark> {
+        let mut seen = HashSet::new();
+        let mut listed: Vec<&KustomizePatch> =
+            patched.iter().map(|one| &one.patch).filter(|patch| seen.insert(patch.file_name.as_str())).collect();
+        if !are_listed {
+            listed.clear();
+        }
+        let mut document = self.document.clone();
+        patches::list_in(&mut document, &listed, &seen);
+        let mut changes = Vec::new();
+        for patch in listed {
+            let path = self.folder.join(&patch.file_name);
+            let old = path.exists().then(|| Source::open(&path)).transpose()?.map(Rc::new);
+            changes
+                .push(Change { old, new: Rc::new(Source::unsaved(&path, patch.text(" --overlay", "run it again"))) });
+        }
+        changes.push(match &self.saved {
+            Some(saved) if !saved.whole()?.is_empty() => patches::edited(saved, |old| old.clone_from(&document))?,
+            Some(saved) => {
+                let comments = saved.text().lines().map(|line| format!("{line}\n")).collect::<Vec<_>>().concat();
+                Change { old: Some(saved.clone()), new: Rc::new(saved.with_text(comments + &to_yaml(&document))) }
+            }
+            None => Change {
+                old: None,
+                new: Rc::new(Source::unsaved(&self.folder.join(KUSTOMIZATIONS[0]), to_yaml(&document))),
+            },
+        });
+        Ok(changes)
+    }
+
+    fn build(&self, patched: &[Patched], are_listed: bool) -> Result<Output, Remark> {
+        let uses = Kustomizations::default().uses_with(&self.folder, self.document.clone());
+        let changes = self.changes(patched, are_listed)?;
+        Ok(trial::build_with(&[(&self.folder, &uses)], &changes, &|_, _| {}).remove(0))
+    }
+}
+
+/// The input, as paths from `folder`. `None` for standard input, which has no path.
+fn resources(folder: &Path, files: &[File], notes: &mut Vec<String>) -> Result<Option<Vec<String>>, Remark> {
+    let mut resources = Vec::new();
+    let has_objects = |file: &&File| {
+        !file.workloads.is_empty()
+            || file
+                .source
+                .manifests()
+                .is_ok_and(|all| all.iter().any(|one| one["kind"].is_string() && one["metadata"].is_object()))
+    };
+    for file in files.iter().filter(has_objects) {
+        let build = file.workloads.first().and_then(|(_, origin)| Some(&origin.built.as_ref()?.build));
+        let resource = match (build, &file.source.path) {
+            (Some(build), _) if build.tool == Tool::Helm => continue,
+            (Some(build), _) if folder.starts_with(build.folder()) => {
+                return Err(Remark::on_file(
+                    repository::shown(folder),
+                    "kustomize refuses an overlay inside its base; put it beside the base",
+                ));
+            }
+            (Some(build), _) => build.folder().to_owned(),
+            (None, None) if file.workloads.is_empty() => continue,
+            (None, None) => return Ok(None),
+            (None, Some(path)) => {
+                let path = repository::real_path(path);
+                let mut above = path.ancestors().skip(1).take_while(|parent| !folder.starts_with(parent));
+                above.find(|parent| kustomization_in(parent).is_some()).unwrap_or(&path).to_owned()
+            }
+        };
+        if resource.is_file() && !resource.starts_with(folder) {
+            notes.push(
+                "The base has no kustomization, so build with --load-restrictor LoadRestrictionsNone.".to_owned(),
+            );
+        }
+        resources.push(repository::with_slashes(&pathdiff::diff_paths(&resource, folder).unwrap_or(resource)));
+    }
+    notes.dedup();
+    let mut seen = HashSet::new();
+    resources.retain(|resource| seen.insert(resource.clone()));
+    Ok(Some(resources))
+}
+
+fn stale_patches(folder: &Path, patched: &[Patched]) -> Vec<String> {
+    let needed: HashSet<&str> = patched.iter().map(|one| one.patch.file_name.as_str()).collect();
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let is_stale = |name: &str| name.starts_with(patches::PREFIX) && !needed.contains(name);
+    let stale = files.filter(|file| is_stale(&file.file_name().to_string_lossy()) && is_ours(&file.path()));
+    let mut notes: Vec<String> = stale
+        .map(|file| format!("{} is for nothing that this input needs, and was left.", file.path().display()))
+        .collect();
+    notes.sort();
+    notes
+}
