@@ -5,7 +5,7 @@
   description: Finds placement rules that cannot work on the cluster's nodes.
   entry: spreadguard preview --allow-empty
   args: [--filename, ., --nodes, nodes.yaml]
-  language: rust
+  language: script
   files: (?i)\.(ya?ml|json)$
   pass_filenames: false
 - id: spreadguard-fix
@@ -13,6 +13,6 @@
   description: Writes the repairs into the manifests.
   entry: spreadguard fix --allow-empty
   args: [--filename, ., --nodes, nodes.yaml]
-  language: rust
+  language: script
   files: (?i)\.(ya?ml|json)$
   pass_filenames: false
