@@ -239,6 +239,9 @@ impl Manifests {
         validate::placement(&valid.placement).map_err(|fault| fault.under(spec))?;
         validate::labels(&valid.labels)
             .map_err(|fault| fault.under(&["metadata", "labels"]).under(&spec[..spec.len() - 1]))?;
+        if let Some(selector) = valid.controller.as_ref().and_then(|controller| controller.selector.as_ref()) {
+            validate::selector(selector).map_err(|fault| fault.under(&["spec", "selector"]))?;
+        }
         if let Some(controller) = &workload.controller
             && workload.owner_kind() != Some(Kind::Job)
             && controller.selector.as_ref().is_none_or(|selector| !selector.matches(&workload.labels))

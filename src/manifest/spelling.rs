@@ -11,6 +11,7 @@ const POD_SPEC: &[&str] = &[AFFINITY, CONSTRAINTS, NODE_SELECTOR, "tolerations"]
 const WORKLOAD_SPEC: &[&str] = &["replicas"];
 const TERM: &[&str] =
     &["topologyKey", "labelSelector", "namespaces", "namespaceSelector", "matchLabelKeys", "mismatchLabelKeys"];
+const SELECTOR: &[&str] = &["matchLabels", "matchExpressions"];
 const REQUIREMENT: &[&str] = &["key", "operator", "values"];
 
 /// The fields that belong in each field.
@@ -21,7 +22,7 @@ const CHILDREN: [(&[&str], &[&str]); 10] = [
     (&[REQUIRED, "podAffinityTerm"], TERM),
     (&[PREFERRED], &["weight", "preference", "podAffinityTerm"]),
     (&["nodeSelectorTerms", "preference"], &["matchExpressions", "matchFields"]),
-    (&["labelSelector", "namespaceSelector"], &["matchLabels", "matchExpressions"]),
+    (&["labelSelector", "namespaceSelector"], SELECTOR),
     (&["matchExpressions", "matchFields"], REQUIREMENT),
     (&["tolerations"], &["key", "operator", "value", "effect", "tolerationSeconds"]),
     (
@@ -46,6 +47,11 @@ pub fn check(kind: Kind, object: &Value) -> Result<(), Invalid> {
         value = &value[*name];
         let expected = if depth + 1 == path.len() { POD_SPEC } else { WORKLOAD_SPEC };
         fields(value, &|name| expected.contains(&name)).map_err(|fault| fault.under(&path[..=depth]))?;
+        // A remedy copies the workload's selector.
+        if path.get(depth + 1) == Some(&"template") && !kind.selects_by_map() {
+            fields(&value["selector"], &|name| SELECTOR.contains(&name))
+                .map_err(|fault| fault.under(&["selector"]).under(&path[..=depth]))?;
+        }
     }
     Ok(())
 }

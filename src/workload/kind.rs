@@ -93,7 +93,7 @@ impl Kind {
     }
 
     /// Whether its selector is a plain map of labels, which defaults to its template's.
-    pub(super) fn selects_by_map(self) -> bool {
+    pub fn selects_by_map(self) -> bool {
         self.pod_owner() == Self::ReplicationController
     }
 

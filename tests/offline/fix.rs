@@ -304,3 +304,20 @@ spec:
     let fixed = run("fix -f - --nodes examples/nodes.yaml", job).out;
     assert!(fixed.contains(HOSTNAME) && fixed.contains("# none yet"), "{fixed}");
 }
+
+#[test]
+fn a_selector_that_kubernetes_refuses_is_an_error_and_is_not_copied_into_a_remedy() {
+    let sandbox = crate::sandbox(crate::ZONELESS);
+    for (selector, wanted) in [
+        ("{matchExjressions: []}", "spec.selector.matchExjressions: unknown field; did you mean `matchExpressions`?"),
+        ("{matchLabels: {my app: api}}", "spec.selector.matchLabels.my app: is not a valid label key"),
+    ] {
+        let file = format!(
+            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: api}}\nspec:\n  replicas: 2\n  \
+            selector: {selector}\n  template: {{metadata: {{labels: {{app: api}}}}, spec: {{}}}}\n"
+        );
+        assert_eq!(sandbox.fix(file.as_bytes()).0, file.as_bytes());
+        let error = sandbox.preview(file.as_bytes()).0["errors"][0].take();
+        assert_eq!(json!([error["message"], error["line"]]), json!([wanted, 6]));
+    }
+}
