@@ -1,11 +1,13 @@
 //! `cargo bench --bench large_cluster`: the time and memory of `audit` and `drill`, on 500 nodes and on 5,000.
 //!
 //! The binary reads from a stand-in for the API server that has its pages ready, so all the time is its own.
+//! The yardstick is one core that parses the same pages into `serde_json::Value`. `NODES=500` picks one size.
 
 #[path = "../tests/support/mod.rs"]
 mod support;
 
 use std::collections::HashMap;
+use std::hint::black_box;
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -13,9 +15,14 @@ use std::time::{Duration, Instant};
 
 use actix_web::web::{self, Bytes, Data, Query};
 use actix_web::{App, HttpRequest, HttpServer};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use support::live::{Running, budget, installed, running};
 use support::{HOSTNAME, ZONE, apart, hard, realistic_node, soft, spread, term, typical_pod, with};
+
+/// The product's, so that the yardstick is fair.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const PODS_A_NODE: usize = 30;
 const DAEMON_SETS: usize = 3;
@@ -29,8 +36,8 @@ const RUNS: usize = 3;
 type Pages = HashMap<String, Vec<Bytes>>;
 
 fn main() {
-    println!("nodes    pods  command             seconds  against audit  peak MiB  result");
-    for nodes in [500, 5_000] {
+    println!("nodes    pods  command             seconds  against parsing  against audit  peak MiB  result");
+    for nodes in support::generate::setting("NODES").map_or(vec![500, 5_000], |nodes| vec![nodes as usize]) {
         let (folder, listener) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let kubeconfig = folder.path().join("kubeconfig");
         let cluster =
@@ -41,21 +48,34 @@ fn main() {
             json!({"current-context": "local", "clusters": [cluster], "contexts": [context]}).to_string(),
         )
         .unwrap();
-        serve(listener, pages(objects(nodes)));
+        let pages = pages(objects(nodes));
+        let parsing = parse_all::<Value>(&pages);
+        let row = |what: &str, time: Duration| {
+            format!(
+                "{nodes:5}{:8}  {what:20}{:7.2}{:17.2}",
+                nodes * PODS_A_NODE,
+                time.as_secs_f64(),
+                time.div_duration_f64(parsing)
+            )
+        };
+        println!("{}\n{}", row("(parsing)", parsing), row("(skipping over it)", parse_all::<IgnoredAny>(&pages)));
+        serve(listener, pages);
 
         let mut audit = None;
-        for words in ["audit -A", "audit -A -o json", "drill --drain node-0", "drill", "drill -o json"] {
+        for words in ["audit -A", "audit -A -o json", "drill --drain node-0", "drill", "drill --upgrade"] {
             let mut runs: Vec<_> = (0..RUNS).map(|_| measure(&kubeconfig, words)).collect();
             runs.sort();
             let (time, peak, result) = &runs[RUNS / 2];
             let ratio = time.div_duration_f64(*audit.get_or_insert(*time));
-            println!(
-                "{nodes:5}{:8}  {words:20}{:7.2}{ratio:15.2}{peak:10}  {result}",
-                nodes * PODS_A_NODE,
-                time.as_secs_f64()
-            );
+            println!("{}{ratio:15.2}{peak:10}  {result}", row(words, *time));
         }
     }
+}
+
+fn parse_all<T: DeserializeOwned>(pages: &Pages) -> Duration {
+    let started = Instant::now();
+    pages.values().flatten().for_each(|page| drop(black_box(serde_json::from_slice::<T>(page).unwrap())));
+    started.elapsed()
 }
 
 /// With the peak memory in MiB, and the line that counts the results.
@@ -119,6 +139,9 @@ fn objects(nodes: usize) -> impl Iterator<Item = Value> {
                 objects.iter_mut().filter(|object| object["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet")
             {
                 member["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = member["metadata"]["name"].clone();
+            }
+            for controller in objects.iter_mut().filter(|object| object["kind"] != "Pod") {
+                controller["status"] = json!({"replicas": REPLICAS[number % 10]});
             }
             objects.into_iter().chain(number.is_multiple_of(3).then_some(guard))
         },

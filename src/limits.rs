@@ -29,6 +29,10 @@ pub const CHECKED_PATCHES: usize = 200;
 /// YAML events, and bytes of text, that aliases may repeat in the smallest file. A longer one is allowed more.
 pub const ALIAS_EVENTS: usize = 100_000;
 pub const ALIAS_BYTES: usize = 16 * MIB;
+/// An archive may expand to so many times its size and a little more, up to a bound. Real dumps expand about twenty times.
+pub const ARCHIVE_RATIO: u64 = 300;
+pub const SMALL_ARCHIVE_BYTES: u64 = 64 << 20;
+pub const ARCHIVE_BYTES: u64 = 16 << 30;
 /// Errors, and warnings, that are shown for one file.
 pub const REMARKS: usize = 100;
 
@@ -41,10 +45,16 @@ pub const SEARCHED_CLASSES: usize = 500;
 /// Workloads that are counted together: those that keep out of each other's domains, and those that share a spread.
 pub const RIVALS: usize = 64;
 pub const SIBLING_GROUP: usize = 500;
-/// A drill tries every order of placement for no more pods and nodes than these, and gives up after so many steps.
-pub const SEARCHED_PODS: usize = 24;
-pub const SEARCHED_NODES: usize = 64;
-pub const SEARCHED_STEPS: usize = 20_000;
+/// A drill that cannot be proved is played so many times, or fewer if that would place more pods than this.
+pub const DRILL_RUNS: usize = 200;
+pub const FEWEST_DRILL_RUNS: usize = 3;
+pub const DRILL_PLACEMENTS: usize = 200_000;
+/// The same bound for all the drills of a ranking together.
+pub const RANKING_PLACEMENTS: usize = 3_000_000;
+/// An upgrade that has failed is played on, to find its other faults, until so many pods are Pending.
+pub const UPGRADE_PENDING_PODS: usize = 200;
+/// The search for nodes to add tries so many sets of them.
+pub const NODE_SETS_TRIED: usize = 60;
 
 /// The API server's limit on all annotations of an object, keys included.
 pub const ANNOTATION_BYTES: usize = 256 * KIB;

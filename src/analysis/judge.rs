@@ -153,13 +153,13 @@ impl<'a> InputAssessor<'a> {
         }
         let mut controller = Controller::assumed(&OwnerRef::default(), replicas, Selector::default());
         controller.selector = None;
-        PodTemplate { labels, controller: Some(controller), ..fields.clone() }
+        PodTemplate { labels, controller: Some(Box::new(controller)), ..fields.clone() }
     }
 
     /// Whether it is a ReplicaSet, or the like, whose Deployment is in the input too.
     fn repeats_its_owner(&self, template: &PodTemplate) -> bool {
         let Some(Controller { workload: owner, .. }) =
-            template.controller.as_ref().filter(|_| !stands_for_itself(template))
+            template.controller.as_deref().filter(|_| !stands_for_itself(template))
         else {
             return false;
         };

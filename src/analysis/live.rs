@@ -8,7 +8,7 @@ use crate::policy::{
     Assessment, Availability, Case, Facts, PeerContext, Policy, RunningPods, Settings, Steering, assess, undo,
 };
 use crate::scheduler::{Pdbs, SimulatedCluster};
-use crate::snapshot::{ClaimLifetime, Pod, SharedPodSpec, Snapshot, WorkloadPods, WorkloadRef, WorkloadSet};
+use crate::snapshot::{ClaimLifetime, Pod, SharedPodSpec, Snapshot, Topology, WorkloadPods, WorkloadRef, WorkloadSet};
 use crate::workload::{Placement, PodTemplate};
 
 /// A pod that is still there so many seconds after its grace period is stuck, as on a finalizer.
@@ -43,11 +43,21 @@ impl<'a> LiveCluster<'a> {
     }
 
     pub fn simulation(&self) -> SimulatedCluster<'a> {
-        SimulatedCluster::new(self.workload_set.pods.clone(), &self.snapshot.topology)
+        self.simulation_on(&self.snapshot.topology)
+    }
+
+    /// `topology` has the snapshot's nodes, and more.
+    pub fn simulation_on(&self, topology: &'a Topology) -> SimulatedCluster<'a> {
+        SimulatedCluster::new(self.workload_set.pods.clone(), topology)
     }
 
     pub fn settings(&self, namespace: &str) -> &'a Settings {
         self.policy.of(namespace, self.snapshot.namespaces.get(namespace))
+    }
+
+    /// Whether rebalancing moves pods there, as far as the namespace and the policy say.
+    pub fn rebalances_in(&self, namespace: &str) -> bool {
+        self.snapshot.asks_for_rebalancing(namespace) && self.settings(namespace).rebalance.after.0.is_some()
     }
 
     /// Of a workload alone, or together with those that count as its replicas. `None` if it is no service.
@@ -83,7 +93,7 @@ impl<'a> LiveCluster<'a> {
         let mut held = Vec::new();
         for position in pending {
             let pod = &snapshot.pods[position];
-            let state = simulation.pre_filter(simulation.to_place(pod, &snapshot.spec_of(pod).template.placement));
+            let state = simulation.pre_score(simulation.to_place(pod, &snapshot.spec_of(pod).template.placement));
             if simulation.feasible_nodes(&state).is_empty() {
                 held.push((position, state));
             }
@@ -92,7 +102,7 @@ impl<'a> LiveCluster<'a> {
             simulation.remove(position);
         }
         let without_them = simulation.checkpoint();
-        held.retain(|(position, state)| simulation.schedule(*position, state, &[]).is_some());
+        held.retain(|(position, state)| simulation.schedule(*position, state).is_some());
         simulation.undo(without_them);
         held.into_iter().map(|(position, _)| position).collect()
     }

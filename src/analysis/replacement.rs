@@ -47,7 +47,7 @@ impl<'a> PendingPodCheck<'a> {
         let simulation = SimulatedCluster::new(LabelIndex::of_pods(neighbours), self.topology);
         let mut labels = rules.labels.clone();
         labels.remove(ANTI_AFFINITY_LABEL);
-        let pod = &Pod { namespace: rules.namespace.clone(), labels, ..Pod::default() };
+        let pod = &Pod { namespace: rules.namespace.as_str().into(), labels, ..Pod::default() };
         let open_with = |placement: &Placement| {
             // The pods that it wants to be near were not read.
             let mut placement = placement.clone();

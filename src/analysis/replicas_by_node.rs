@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use crate::snapshot::{DomainCounts, Node, NodeAbsence, Nodes, Topology};
@@ -22,7 +23,7 @@ pub struct ReplicasByNode {
 
 #[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct NodeReplicas {
-    pub name: String,
+    pub name: ArcStr,
     pub replicas: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub away: Option<NodeAbsence>,
@@ -34,7 +35,8 @@ impl ReplicasByNode {
             usable.iter().map(|node| &*node.name).filter(|name| !occupied.contains_key(name)).take(EMPTY_NODES_NAMED);
         let all = occupied.iter().map(|(name, replicas)| (*name, *replicas)).chain(empty.map(|name| (name, 0)));
         let mut nodes: Vec<NodeReplicas> =
-            all.map(|(name, replicas)| NodeReplicas { name: name.to_owned(), replicas, away: None }).collect();
+            all.map(|(name, replicas)| NodeReplicas { name: usable.shared_name(name), replicas, away: None }).collect();
+        nodes.shrink_to_fit();
         nodes.sort_by_key(|node| Reverse(node.replicas));
         Self { usable_nodes: usable.len().max(nodes.len()), nodes, pending }
     }

@@ -1,18 +1,22 @@
 //! `spreadguard drill`.
 
-use anyhow::{Context, Result, bail};
+use std::num::NonZeroUsize;
+
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
+use indicatif::ProgressBar;
 use k8s_openapi::jiff::Timestamp;
 
+use super::dump::DumpFlag;
 use super::live_policy::LivePolicy;
 use super::{Common, Format, Status, Verbosity, complain, emit, progress};
-use crate::analysis::LiveCluster;
-use crate::analysis::drill::{Disruptions, DrillReport, DrillRunner, LostLabel, Verdict};
-use crate::cluster::SnapshotReader;
+use crate::analysis::drill::{DrillReport, DrillRequest, LostLabel, UpgradePlan, Verdict};
+use crate::cluster::{Cluster, SnapshotReader};
 use crate::render::{self, json};
-use crate::snapshot::ResourceKind;
+use crate::snapshot::{Gaps, ResourceKind, Snapshot};
+use crate::workload::Selector;
 
-pub const EXIT_CODES: &str = "With neither --drain nor --lose, it tries each node and each failure domain, and ranks them.
+pub const EXIT_CODES: &str = "With none of --drain, --lose and --upgrade, it tries each node and each failure domain, and ranks them.
 
 Exits 1 if a quorum would be lost, a drain blocked, or a pod would or might not be replaced; 0 if not; and 2 on an error.";
 
@@ -24,6 +28,26 @@ pub struct DrillCommand {
     /// Take the nodes with this label away at once. With only a key, try each of its values
     #[arg(long, value_name = "KEY[=VALUE]")]
     lose: Vec<LostLabel>,
+    /// Rehearse a rolling upgrade: drain each node in turn, and put it back
+    #[arg(long, conflicts_with_all = ["drain", "lose"])]
+    upgrade: bool,
+    /// Upgrade only the nodes with these labels
+    #[arg(short = 'l', long, value_name = "LABELS", requires = "upgrade")]
+    selector: Option<Selector>,
+    /// How many nodes are drained at a time [default: 1]
+    #[arg(long, value_name = "N", requires = "upgrade")]
+    at_once: Option<NonZeroUsize>,
+    /// Replace each node with a new one, in place of putting it back
+    #[arg(long, requires = "upgrade")]
+    replace: bool,
+    /// How many of the new nodes join before the old ones are drained [default: 0]
+    #[arg(long, value_name = "N", requires = "replace")]
+    surge: Option<usize>,
+    /// First add an empty node like this one, with its DaemonSets
+    #[arg(long, value_name = "LIKE")]
+    add_node: Vec<String>,
+    #[command(flatten)]
+    dump: DumpFlag,
     /// What makes the exit code 1
     #[arg(long, value_name = "WHAT", default_value = "unsafe")]
     fail_on: FailOn,
@@ -46,27 +70,29 @@ enum FailOn {
 
 impl DrillCommand {
     pub async fn run(self) -> Result<Status> {
-        let LivePolicy { cluster, policy, unchecked } = LivePolicy::connect(&self.common).await?;
         let bar = progress::bar()?;
-        let mut reader = SnapshotReader::new(&cluster, &bar);
-        reader.require(&[ResourceKind::Node, ResourceKind::Namespace], None).await?;
-        reader.require(&ResourceKind::CONTROLLERS, None).await?;
-        reader
-            .require(&[ResourceKind::Pod, ResourceKind::Claim, ResourceKind::Volume, ResourceKind::Pdb], None)
-            .await?;
-        reader.follow_owners(None).await;
-        reader.attempt(&[ResourceKind::Registration], None, "whether the webhook is called").await;
-        reader.follow_jobs().await;
-        let (snapshot, mut gaps) = reader.finish();
-        gaps.unchecked.extend(unchecked);
-        if snapshot.topology.is_empty() {
-            bail!("{}", gaps.errors.first().map_or("the cluster has no node", String::as_str));
-        }
-
-        let live = LiveCluster::new(&snapshot, &policy, Timestamp::now().as_second());
-        let events = Disruptions::asked_for(&live, &self.drain, &self.lose).map_err(anyhow::Error::msg)?;
-        let report = DrillReport::of(&mut DrillRunner::new(&live), &events, gaps, &progress::of(&bar, "drilling"))
-            .context("the cluster has no node")?;
+        let (snapshot, gaps, policy, now) = if let Some((dump, policy)) = self.dump.read(&self.common, &bar)? {
+            (dump.snapshot, dump.gaps, policy, dump.taken)
+        } else {
+            let LivePolicy { cluster, policy, unchecked } = LivePolicy::connect(&self.common).await?;
+            let (snapshot, mut gaps) = read(&cluster, &bar).await?;
+            gaps.unchecked.extend(unchecked);
+            (snapshot, gaps, policy, Timestamp::now().as_second())
+        };
+        let plan = UpgradePlan {
+            selector: self.selector,
+            at_once: self.at_once.map_or(1, NonZeroUsize::get),
+            replaces: self.replace,
+            surge: self.surge.unwrap_or(0),
+        };
+        let request = DrillRequest {
+            drain: self.drain,
+            lose: self.lose,
+            add_nodes: self.add_node,
+            upgrade: self.upgrade.then_some(plan),
+        };
+        let report = DrillReport::of(&snapshot, &policy, now, &request, gaps, &progress::in_stages(&bar))
+            .map_err(anyhow::Error::msg)?;
         bar.finish_and_clear();
         emit(&match self.output {
             Format::Text => render::drill::render(&report, self.verbosity.shown()),
@@ -79,4 +105,19 @@ impl DrillCommand {
         };
         Ok(Status::of(!report.errors.is_empty(), fails))
     }
+}
+
+async fn read(cluster: &Cluster, bar: &ProgressBar) -> Result<(Snapshot, Gaps)> {
+    let mut reader = SnapshotReader::new(cluster, bar);
+    reader.require(&[ResourceKind::Node, ResourceKind::Namespace], None).await?;
+    reader.require(&ResourceKind::CONTROLLERS, None).await?;
+    reader.require(&[ResourceKind::Pod, ResourceKind::Claim, ResourceKind::Volume, ResourceKind::Pdb], None).await?;
+    reader.follow_owners(None).await;
+    reader.attempt(&[ResourceKind::Registration], None, "whether the webhook is called").await;
+    reader.follow_jobs().await;
+    let (snapshot, gaps) = reader.finish();
+    if snapshot.topology.is_empty() {
+        bail!("{}", gaps.errors.first().map_or("the cluster has no node", String::as_str));
+    }
+    Ok((snapshot, gaps))
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod drill;
+mod dump;
 mod explain;
 mod fix;
 mod input;
@@ -11,7 +12,7 @@ mod progress;
 mod serve;
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -42,7 +43,7 @@ enum Command {
     /// Judge the pods that are running in a cluster, changing nothing
     #[command(after_help = EXIT_CODES)]
     Audit(audit::AuditCommand),
-    /// Say what a drain, or the loss of some nodes, would do, changing nothing
+    /// Say what a drain, the loss of some nodes or an upgrade would do, changing nothing
     #[command(after_help = drill::EXIT_CODES)]
     Drill(drill::DrillCommand),
     /// Print a rule's documentation
@@ -167,12 +168,16 @@ fn one_line(error: &clap::Error) -> String {
 
 /// Colour is kept for a terminal, unless `NO_COLOR` is set. A reader that has stopped reading is no error.
 fn emit(text: &str) -> Result<()> {
-    write_out(anstream::stdout().lock(), text.as_bytes())
+    write_out(anstream::stdout().lock(), |out| out.write_all(text.as_bytes()))
 }
 
 /// For a user's own file, of which no byte may change.
 fn emit_bytes(bytes: &[u8]) -> Result<()> {
-    write_out(std::io::stdout().lock(), bytes)
+    emit_stream(|out| out.write_all(bytes))
+}
+
+fn emit_stream(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    write_out(BufWriter::new(std::io::stdout().lock()), write)
 }
 
 /// A report, where standard output is taken.
@@ -180,8 +185,8 @@ fn emit_aside(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 
-fn write_out(mut out: impl Write, bytes: &[u8]) -> Result<()> {
-    match out.write_all(bytes).and_then(|()| out.flush()) {
+fn write_out(mut out: impl Write, write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Result<()> {
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to standard output")
         }

@@ -19,3 +19,24 @@ pub fn of(bar: &ProgressBar, work: &'static str) -> impl Fn(usize, usize) + Sync
         bar.set_position(done as u64);
     }
 }
+
+/// For work whose size is not known.
+pub fn counting(bar: &ProgressBar, work: &'static str) -> impl Fn() {
+    bar.reset();
+    bar.set_message(work);
+    move || {
+        bar.inc_length(1);
+        bar.inc(1);
+    }
+}
+
+/// For work in several stages, each of which begins at 0.
+pub fn in_stages(bar: &ProgressBar) -> impl Fn(&'static str, usize, usize) {
+    move |work, done, all| {
+        if done == 0 {
+            bar.set_message(work);
+            bar.set_length(all as u64);
+        }
+        bar.set_position(done as u64);
+    }
+}

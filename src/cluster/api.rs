@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::api::{ApiResource, ListParams};
+use kube::api::{ApiResource, ListParams, Request};
 use kube::{Api, Client, Config};
 
 use super::RawObject;
+use super::page::Page;
 use crate::workload::{Invalid, is_dns_name};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
@@ -100,20 +101,39 @@ impl Cluster {
         &self,
         resource: &ApiResource,
         namespace: Option<&str>,
-        mut params: ListParams,
+        params: ListParams,
         mut each: impl FnMut(&RawObject, u64),
     ) -> Result<String, ApiError> {
-        let step = format!("list {}", resource.plural);
-        let api = self.raw_api(resource, namespace);
-        loop {
-            let page = self.send(&step, api.list(&params)).await?;
-            let on_later_pages = page.metadata.remaining_item_count.unwrap_or(0).unsigned_abs();
-            for (item, later) in page.items.iter().zip((0..page.items.len() as u64).rev()) {
-                each(item, on_later_pages + later);
+        let each_page = |page: Page| {
+            for (json, later) in page.items().zip((0..page.items.len() as u64).rev()) {
+                each(&serde_json::from_str(json)?, page.on_later_pages + later);
             }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            Ok(())
+        };
+        self.pages(resource, namespace, params, each_page).await
+    }
+
+    /// The same, a page at a time, with the items left as text.
+    pub(super) async fn pages(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        mut params: ListParams,
+        mut each: impl FnMut(Page) -> serde_json::Result<()>,
+    ) -> Result<String, ApiError> {
+        let step = format!("list {}", resource.plural);
+        let requests = Request::new(self.raw_api(resource, namespace).resource_url());
+        loop {
+            let next_page = async {
+                let text = self.client.request_text(requests.list(&params).map_err(kube::Error::BuildRequest)?).await?;
+                let (page, metadata) = Page::split(text).map_err(kube::Error::SerdeError)?;
+                each(page).map_err(kube::Error::SerdeError)?;
+                Ok(metadata)
+            };
+            let metadata = self.send(&step, next_page).await?;
+            params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(page.metadata.resource_version.unwrap_or_default());
+                return Ok(metadata.resource_version.unwrap_or_default());
             }
         }
     }

@@ -6,6 +6,7 @@ mod installed_policy;
 mod lookups;
 #[cfg(test)]
 pub mod mock;
+mod page;
 mod raw_object;
 mod reader;
 mod recent;

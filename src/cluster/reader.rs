@@ -1,10 +1,12 @@
 //! A snapshot from the API server, in pages. What cannot be read is noted, and the rest is kept.
 
 use std::collections::HashSet;
+use std::sync::mpsc;
 
 use indicatif::ProgressBar;
 use kube::api::ListParams;
 
+use super::page::Page;
 use super::{ApiError, Cluster, RawObject, UNFINISHED, optional, resource};
 use crate::snapshot::{Builder, Gaps, ResourceKind, Snapshot};
 use crate::workload::{Kind, parse};
@@ -21,7 +23,7 @@ pub struct SnapshotReader<'a> {
 
 impl<'a> SnapshotReader<'a> {
     pub fn new(cluster: &'a Cluster, progress: &'a ProgressBar) -> Self {
-        Self { cluster, progress, builder: Builder::default(), asked: HashSet::new(), gaps: Gaps::default() }
+        Self { cluster, progress, builder: Builder::for_a_report(), asked: HashSet::new(), gaps: Gaps::default() }
     }
 
     /// From one namespace or from all. It fails only if the API server cannot be talked to at all.
@@ -78,6 +80,7 @@ impl<'a> SnapshotReader<'a> {
             .into_iter()
             .filter(|resource_kind| !self.asked.contains(resource_kind))
             .for_each(|resource_kind| self.builder.lacks(resource_kind));
+        self.builder.sort();
         (self.builder.finish(), self.gaps)
     }
 
@@ -113,14 +116,36 @@ impl<'a> SnapshotReader<'a> {
         self.progress.set_message(format!("reading {}", resource.plural));
         let field_selector = (resource_kind == ResourceKind::Pod).then(|| UNFINISHED.to_owned());
         let params = ListParams { limit: Some(PAGE), field_selector, ..ListParams::default() };
-        let each = |object: &RawObject, remaining: u64| {
-            if let Err(fault) = self.builder.add(resource_kind, object.json(), "") {
-                let name = object.metadata.name.as_deref().unwrap_or_default();
-                self.gaps.errors.push(format!("{}/{name} left out: {fault}", resource.plural));
+
+        // One core receives and splits the pages, while another reads their objects.
+        let (sender, pages) = mpsc::sync_channel::<Page>(0);
+        let mut builder = std::mem::take(&mut self.builder);
+        let plural = resource.plural.clone();
+        let worker = std::thread::spawn(move || {
+            let mut faults = Vec::new();
+            for page in pages {
+                faults.extend(page.items().filter_map(|json| {
+                    let fault = builder.add(resource_kind, json, "").err()?;
+                    let name =
+                        parse::<RawObject>(json).ok().and_then(|object| object.metadata.name).unwrap_or_default();
+                    Some(format!("{plural}/{name} left out: {fault}"))
+                }));
             }
-            self.progress.set_length(self.progress.position() + 1 + remaining);
-            self.progress.inc(1);
+            (faults, builder)
+        });
+        let progress = self.progress;
+        let each = move |page: Page| {
+            let items = page.items.len() as u64;
+            progress.set_length(progress.position() + items + page.on_later_pages);
+            progress.inc(items);
+            // That fails only if the worker has panicked, which `join` passes on.
+            _ = sender.send(page);
+            Ok(())
         };
-        self.cluster.list(&resource, namespace, params, each).await.map(drop)
+        let listed = self.cluster.pages(&resource, namespace, params, each).await;
+        let (faults, builder) = worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        self.builder = builder;
+        self.gaps.errors.extend(faults);
+        listed.map(drop)
     }
 }

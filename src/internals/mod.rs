@@ -12,34 +12,16 @@
 mod sandbox;
 mod stored;
 
-use std::path::Path;
-
-use indicatif::ProgressBar;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::sandbox::Sandbox;
 pub use self::stored::Stored;
-use crate::cluster::{Access, SnapshotReader};
 use crate::manifest::{Source, read_policy};
 pub use crate::policy::time_pattern;
 use crate::policy::{Policy, RULES, Settings};
-use crate::snapshot::ResourceKind;
 
 fn policy(yaml: &str) -> Policy {
     Source::read("policy", yaml.as_bytes()).and_then(|source| read_policy(&source)).expect("a policy")
-}
-
-pub fn snapshot_of_cluster(kubeconfig: &Path) -> Value {
-    actix_web::rt::System::new().block_on(async {
-        let cluster =
-            Access { kubeconfig: Some(kubeconfig.to_owned()), context: None }.connect().await.expect("a kubeconfig");
-        let progress = ProgressBar::hidden();
-        let mut reader = SnapshotReader::new(&cluster, &progress);
-        reader.require(&ResourceKind::ALL, None).await.expect("a cluster");
-        let (snapshot, gaps) = reader.finish();
-        assert_eq!(gaps.errors, [""; 0]);
-        json!(snapshot)
-    })
 }
 
 /// Each rule's name and documentation.

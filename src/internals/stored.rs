@@ -5,9 +5,9 @@ use std::rc::Rc;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::analysis::drill::{Disruptions, DrillRunner, LostLabel};
+use crate::analysis::drill::{DrillReport, DrillRequest, LostLabel};
 use crate::analysis::rebalance::{Move, MoveDecision, MovePlanner};
-use crate::analysis::{LiveCluster, audit, drill};
+use crate::analysis::{LiveCluster, audit};
 use crate::cluster::Access;
 use crate::manifest::{Manifests, Reading, Source};
 use crate::policy::Policy;
@@ -50,7 +50,9 @@ impl Stored {
         let scope = audit::Scope { namespace: None, target: target.as_ref() };
         let audit = audit::audit(&self.live(), Gaps::default(), scope, &|_, _| {});
         let shown = if target.is_some() { Shown::All } else { Shown::ForAction };
-        let json = serde_json::from_str(&render::audit::json(&audit, &Access::default())).expect("JSON");
+        let mut json = Vec::new();
+        render::audit::json(&mut json, &audit, &Access::default()).expect("a write");
+        let json = serde_json::from_slice(&json).expect("JSON");
         (json, plain(&render::audit::render(&audit, &Access::default(), shown)))
     }
 
@@ -61,14 +63,12 @@ impl Stored {
             event.split_whitespace().filter(|word| !word.contains('=')).map(String::from).collect();
         let lose = event.split_whitespace().filter(|word| word.contains('='));
         let lose: Vec<LostLabel> = lose.map(|word| word.trim_end_matches("=*").parse().expect("a label")).collect();
-        let live = self.live();
-        let events = match Disruptions::asked_for(&live, &drain, &lose) {
-            Ok(events) => events,
-            Err(error) => return (Value::Null, error),
-        };
-        let report =
-            drill::DrillReport::of(&mut DrillRunner::new(&live), &events, Gaps::default(), &|_, _| {}).expect("a node");
-        (json!(report), plain(&render::drill::render(&report, Shown::ForAction)))
+        let request = DrillRequest { drain, lose, ..DrillRequest::default() };
+        let now = Timestamp::now().as_second();
+        match DrillReport::of(&self.snapshot, &self.policy, now, &request, Gaps::default(), &|_, _, _| {}) {
+            Ok(report) => (json!(report), plain(&render::drill::render(&report, Shown::ForAction))),
+            Err(error) => (Value::Null, error),
+        }
     }
 
     /// The nodes that a pod fits on, and each filter's words with the nodes that it closes.

@@ -4,6 +4,7 @@ mod ambiguity;
 mod baseline;
 pub mod build;
 mod bundles;
+pub mod dump;
 mod files;
 mod findings;
 pub mod fix;

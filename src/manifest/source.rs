@@ -10,7 +10,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Error, MessageFormatter, NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::lines::Lines;
 use super::outline::{Detail, Outline};
@@ -139,6 +139,13 @@ impl Source {
     /// The same documents, with all that is in them.
     pub fn whole(&self) -> Result<Vec<Value>, Remark> {
         Ok(self.documents::<Whole>(limits::EDITED_BYTES)?.into_iter().map(|one| one.0).collect())
+    }
+
+    /// YAML documents that may have been appended with no `---`. `T` is given every key, even one that repeats.
+    pub(super) fn appended_documents<T: DeserializeOwned>(&self) -> Result<Vec<T>, Remark> {
+        let mut options = options(&self.text);
+        options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
+        self.yaml(options, 0)
     }
 
     pub(super) fn count_documents(&self) -> Result<usize, Remark> {

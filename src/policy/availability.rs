@@ -64,6 +64,10 @@ impl Availability {
         Self { desired, ready, is_stateful: true }
     }
 
+    pub fn is_stateful(self) -> bool {
+        self.is_stateful
+    }
+
     pub fn needs_a_quorum(self) -> bool {
         self.is_stateful && self.desired >= FEWEST_WITH_A_QUORUM
     }

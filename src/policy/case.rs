@@ -92,7 +92,7 @@ impl<'a> Case<'a> {
     /// `None` for an owner that counts no replicas, and after a failed look-up.
     pub(super) fn controller(self) -> Result<Option<&'a Controller>, Need> {
         if self.template.kind == Kind::Resource {
-            return Ok(self.template.controller.as_ref());
+            return Ok(self.template.controller.as_deref());
         }
         if !self.is_replicated() {
             return Ok(None);

@@ -59,7 +59,7 @@ impl Change {
             Self::Remove(RuleList::PreferredNodeAffinity, index) => drop(affinity.nodes.preferred.remove(index)),
             Self::SetNodeTerms(terms) if terms.is_empty() => affinity.nodes.required = None,
             Self::SetNodeTerms(terms) => affinity.nodes.required = Some(NodeTerms { terms }),
-            Self::SetNodeSelector(key, Some(value)) => drop(node_selector.insert(key, value)),
+            Self::SetNodeSelector(key, Some(value)) => node_selector.insert(key, value),
             Self::SetNodeSelector(key, None) => drop(node_selector.remove(&key)),
         }
     }

@@ -1,5 +1,7 @@
 //! An audit as text and JSON.
 
+use std::io::{self, Write};
+
 use serde::Serialize;
 
 use super::failure_domains::failure_domains;
@@ -42,12 +44,12 @@ struct AdviceJson<'a> {
     caveat: Option<&'a str>,
 }
 
-pub fn json(audit: &Audit, access: &Access) -> String {
+pub fn json(out: &mut dyn Write, audit: &Audit, access: &Access) -> io::Result<()> {
     let workloads = audit.workloads.iter().map(|workload| WorkloadJson {
         workload,
         advice: AdviceJson { commands: kubectl::commands(workload, access), caveat: workload.advice.caveat.as_deref() },
     });
-    super::json(&AuditJson { audit, workloads: workloads.collect() }, true)
+    super::write_json(out, &AuditJson { audit, workloads: workloads.collect() }, true)
 }
 
 pub fn render(audit: &Audit, access: &Access, shown: Shown) -> String {

@@ -39,7 +39,7 @@ impl Drawing {
 
 fn cell(node: &NodeReplicas) -> String {
     let away = node.away.map(|absence| format!(" ({})", absence.word())).unwrap_or_default();
-    format!("{}{away} {}", shorten(node.name.clone(), NAME_BYTES), dots("●", node.replicas))
+    format!("{}{away} {}", shorten(node.name.to_string(), NAME_BYTES), dots("●", node.replicas))
 }
 
 fn dots(dot: &str, number: usize) -> String {

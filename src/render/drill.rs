@@ -3,7 +3,7 @@
 use super::{BAD, DIM, Drawing, GOOD, PLAIN, Page, STRONG, Shown, footer};
 
 use crate::analysis::ReplicasByNode;
-use crate::analysis::drill::{Drill, DrillReport, Verdict, WorkloadImpact};
+use crate::analysis::drill::{Basis, Drill, DrillReport, NodesToAdd, Verdict, WorkloadImpact};
 use crate::policy::Service;
 use crate::text::{count, listing};
 
@@ -12,26 +12,24 @@ const MOST_RANKED: usize = 20;
 
 pub fn render(report: &DrillReport, shown: Shown) -> String {
     let mut page = Page::default();
-    if let Some(ranking) = &report.ranking {
-        ranked(&mut page, ranking, shown);
+    if let Some(upgrade) = &report.upgrade {
+        super::upgrade::render(&mut page, report, upgrade, shown);
+    } else {
+        events(&mut page, report, shown);
     }
-    if report.ranking.is_none() || report.drill.verdict != Verdict::Safe {
-        page.gap();
-        match report.ranking.as_deref() {
-            Some([first, ..]) => detailed(&mut page, &report.drill, first.verdict, Shown::ForAction),
-            _ => detailed(&mut page, &report.drill, report.drill.verdict, shown),
-        }
+    if !report.added_nodes.is_empty() {
+        page.line(
+            0,
+            PLAIN,
+            format!("Added for this drill: {}.", listing(&report.added_nodes, report.added_nodes.len())),
+        );
     }
     if !report.errors.is_empty() {
         page.line(0, STRONG, "This drill is incomplete: not everything could be read.");
     }
     footer::policy_source(&mut page, &report.policy);
     footer::unchecked(&mut page, &report.unchecked, std::iter::empty(), shown);
-    page.line(
-        0,
-        DIM,
-        "Nothing was changed. \"After\" is one way that it can go; scores and volume limits are not modelled.",
-    );
+    page.line(0, DIM, "Nothing was changed. The number of volumes that a node can attach is not modelled.");
     if report.loses_members {
         page.line(
             0,
@@ -40,6 +38,39 @@ pub fn render(report: &DrillReport, shown: Shown) -> String {
         );
     }
     page.0
+}
+
+fn events(page: &mut Page, report: &DrillReport, shown: Shown) {
+    if let Some(ranking) = &report.ranking {
+        ranked(page, ranking, shown);
+    }
+    if report.ranking.is_none() || report.drill.verdict != Verdict::Safe {
+        page.gap();
+        match report.ranking.as_deref() {
+            Some([first, ..]) => detailed(page, &report.drill, first.verdict, Shown::ForAction),
+            _ => detailed(page, &report.drill, report.drill.verdict, shown),
+        }
+    }
+    nodes_to_add(page, report);
+}
+
+pub(super) fn nodes_to_add(page: &mut Page, report: &DrillReport) {
+    let is_enough = report.nodes_that_would_help.is_empty();
+    let nodes = if is_enough { &report.nodes_to_add } else { &report.nodes_that_would_help };
+    if nodes.is_empty() {
+        return;
+    }
+    let each = nodes.iter().map(|NodesToAdd { like, count: number, domains }| {
+        let place = if domains.is_empty() { String::new() } else { format!(" ({})", domains.join(", ")) };
+        format!("{} like {like}{place}", count(*number, "node"))
+    });
+    page.line(0, STRONG, format!("Capacity is lacking. Add {}.", each.collect::<Vec<_>>().join(" and ")));
+    let outcome = match (is_enough, &report.ranking) {
+        (true, Some(_)) => "no drill failed",
+        (true, None) => "no run failed",
+        (false, _) => "capacity was enough, and the faults that nodes cannot fix remained",
+    };
+    page.line(0, PLAIN, format!("Played again with that, {outcome}."));
 }
 
 fn ranked(page: &mut Page, ranking: &[Drill], shown: Shown) {
@@ -80,20 +111,53 @@ fn detailed(page: &mut Page, drill: &Drill, verdict: Verdict, shown: Shown) {
     {
         draw(page, before, after);
     }
+    workloads(page, drill, shown, |impact| impact.verdict != Verdict::Safe);
+    match drill.basis {
+        Basis::Proved => {
+            page.line(0, DIM, "Proved for every order and every choice of node. \"After\" is one way that it can go.");
+        }
+        Basis::Sampled => page.line(
+            0,
+            DIM,
+            format!(
+                "Sampled: {} of {} runs with the scheduler's default scores failed. \"After\" is one of the runs.",
+                drill.failed_runs, drill.runs
+            ),
+        ),
+    }
+    drain_flags(page, drill);
+}
+
+/// Those that `is_listed` picks, unless all are shown, and then the counts.
+pub(super) fn workloads(page: &mut Page, drill: &Drill, shown: Shown, is_listed: fn(&WorkloadImpact) -> bool) {
     let (listed, hidden): (Vec<&WorkloadImpact>, Vec<&WorkloadImpact>) =
-        drill.workloads.iter().partition(|impact| shown == Shown::All || impact.verdict != Verdict::Safe);
+        drill.workloads.iter().partition(|impact| shown == Shown::All || is_listed(impact));
     for impact in listed {
         page.gap();
         page.line(0, STRONG, format!("{}: {}", impact.identity, headline(impact)));
         impact.before.iter().zip(&impact.after).for_each(|(before, after)| draw(page, before, after));
+        if !impact.drained_nodes.is_empty() {
+            page.line(
+                1,
+                PLAIN,
+                format!("at the drain of {}", listing(&impact.drained_nodes, impact.drained_nodes.len())),
+            );
+        }
+        if (1..drill.runs).contains(&impact.failed_runs) {
+            page.line(1, PLAIN, format!("it failed in {} of {} runs", impact.failed_runs, drill.runs));
+        }
         impact.causes.iter().for_each(|cause| page.line(1, PLAIN, cause));
         impact.doubts.iter().for_each(|doubt| page.line(1, PLAIN, format!("not certain: {doubt}")));
+        impact.advice.iter().for_each(|advice| page.line(1, PLAIN, format!("what would help: {advice}")));
     }
     let sorts =
         VERDICTS.map(|verdict| (drill.workloads.iter().filter(|one| one.verdict == verdict).count(), verdict.word()));
     let lead = format!("{} of {} to move", count(drill.pods, "pod"), count(drill.workloads.len(), "workload"));
     footer::counts(page, &lead, &sorts);
     footer::hidden(page, hidden.len());
+}
+
+pub(super) fn drain_flags(page: &mut Page, drill: &Drill) {
     if !drill.drain_flags.is_empty() {
         page.line(0, PLAIN, format!("`kubectl drain` needs {}.", drill.drain_flags.join(" ")));
     }

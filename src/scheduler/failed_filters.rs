@@ -20,7 +20,7 @@ pub struct FailedFilter<'a> {
 
 /// The filters that close `among`, each with the nodes that no earlier one has closed. The last filter is the one that
 /// decides, so it comes first.
-pub(super) fn deciding<'a, 'f>(
+fn deciding<'a, 'f>(
     failed_filters: &'f [FailedFilter<'a>],
     among: Nodes<'a>,
 ) -> Vec<(Nodes<'a>, &'f FailedFilter<'a>)> {
@@ -35,6 +35,11 @@ pub(super) fn deciding<'a, 'f>(
     }
     found.reverse();
     found
+}
+
+/// The setting to change, so that the pod fits on one of `among`.
+pub fn advice<'a>(failed_filters: &[FailedFilter<'a>], among: Nodes<'a>) -> Option<String> {
+    deciding(failed_filters, among).first().map(|(_, failed)| failed.advice.clone())
 }
 
 pub fn summary<'a>(failed_filters: &[FailedFilter<'a>], among: Nodes<'a>) -> String {

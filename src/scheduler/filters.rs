@@ -70,8 +70,13 @@ impl<'a> SimulatedCluster<'a> {
         state.spreads.iter().fold(open, |open, spread| self.within_skew(open, state, spread))
     }
 
+    pub(super) fn present_nodes(&self, state: &PreFilterState<'a>) -> Nodes<'a> {
+        let existing = Nodes::clone(&state.selectable).without(&self.absent);
+        self.away.iter().fold(existing, |nodes, (away, _)| nodes.without(away))
+    }
+
     pub fn passing_but_for_spreads(&self, state: &PreFilterState<'a>) -> Nodes<'a> {
-        let mut open = self.away.iter().fold(Nodes::clone(&state.selectable), |open, (away, _)| open.without(away));
+        let mut open = self.present_nodes(state);
         if let Some(pod_affinity) = &state.pod_affinity {
             open = open.and(&self.allowed_by_affinity(pod_affinity));
         }
@@ -104,7 +109,7 @@ impl<'a> SimulatedCluster<'a> {
     pub(super) fn counted(&self, state: &PreFilterState, spread: &SpreadFilter<'a>) -> Nodes<'a> {
         let is_left_out = |absence: NodeAbsence| spread.honours_taints && Taint::of(absence).repels(state.tolerations);
         let left_out = self.away.iter().filter(|(_, absence)| is_left_out(*absence));
-        left_out.fold(Nodes::clone(&spread.counted), |counted, (away, _)| counted.without(away))
+        left_out.fold(Nodes::clone(&spread.counted).without(&self.absent), |counted, (away, _)| counted.without(away))
     }
 
     /// Whether a pod that it wants to be near has a domain.

@@ -9,23 +9,36 @@ const PODS: &str = "pods";
 const ONE: i64 = 1000;
 /// More than any node has, and small enough that sums of a few do not overflow.
 const PLENTY: i64 = 1 << 60;
+/// The resources that are scored, each with what a pod that requests none is taken to use.
+const SCORED: [(&str, i64); 2] = [("cpu", 100), ("memory", (200 << 20) * ONE)];
 
 /// Amounts in thousandths, by the position of their resource. It holds no zero: the scheduler does not check those.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Request(pub Vec<(usize, i64)>);
+
+impl Request {
+    fn of(&self, resource: usize) -> i64 {
+        self.0.iter().find(|(own, _)| *own == resource).map_or(0, |(_, amount)| *amount)
+    }
+}
 
 pub(super) struct FreeResources<'a> {
     /// Those that some pod asks for, in order.
     pub resources: Vec<&'a str>,
     /// A row for each node.
     free: Vec<i64>,
+    allocatable: Vec<i64>,
+    /// The positions of the [`SCORED`] resources.
+    scored: [usize; 2],
+    /// For each node, what its pods are taken to use of those without requesting it.
+    assumed: Vec<[i64; 2]>,
 }
 
 impl<'a> FreeResources<'a> {
     /// A node whose room is not known has plenty.
     pub fn new(snapshot: &'a Snapshot, topology: &Topology) -> Self {
         let requested = snapshot.pods.iter().filter_map(|pod| pod.requests.as_deref()).flat_map(Resources::iter);
-        let mut names = BTreeSet::from([PODS]);
+        let mut names = BTreeSet::from([PODS, SCORED[0].0, SCORED[1].0]);
         requested.for_each(|(name, _)| _ = names.insert(name));
         names.extend(snapshot.resources_in_templates());
         let resources: Vec<&str> = names.into_iter().collect();
@@ -34,7 +47,9 @@ impl<'a> FreeResources<'a> {
             let known = snapshot.allocatable.get(&*node.name);
             resources.iter().map(move |name| known.map_or(PLENTY, |free_resources| bounded(free_resources.get(name))))
         });
-        Self { free: rows.collect(), resources }
+        let free: Vec<i64> = rows.collect();
+        let scored = SCORED.map(|(name, _)| resources.partition_point(|other| *other < name));
+        Self { allocatable: free.clone(), free, scored, assumed: vec![[0; 2]; topology.len()], resources }
     }
 
     pub fn request_of(&self, pod: &Pod) -> Request {
@@ -48,12 +63,50 @@ impl<'a> FreeResources<'a> {
         request.0.iter().map(move |(resource, amount)| (*resource, row[*resource].saturating_sub(*amount)))
     }
 
+    pub fn fits_when_empty(&self, request: &Request, node: usize) -> bool {
+        let row = &self.allocatable[node * self.resources.len()..];
+        request.0.iter().all(|(resource, amount)| row[*resource] >= *amount)
+    }
+
+    /// The scheduler's `LeastAllocated` and `BalancedAllocation`, each from 0 to 1, added up.
+    #[expect(clippy::cast_precision_loss, reason = "a score has two digits")]
+    pub fn score(&self, request: &Request, node: usize) -> f64 {
+        let asked = self.scored.map(|resource| request.of(resource));
+        // The share that would be requested, and the same with what pods are taken to use.
+        let shares = [0, 1].map(|which| {
+            let cell = node * self.resources.len() + self.scored[which];
+            let allocatable = self.allocatable[cell] as f64;
+            let requested = allocatable - self.free[cell] as f64 + asked[which] as f64;
+            let assumed = self.assumed[node][which] + if asked[which] == 0 { SCORED[which].1 } else { 0 };
+            (allocatable > 0.0)
+                .then(|| [requested, requested + assumed as f64].map(|used| (used / allocatable).min(1.0)))
+        });
+        match shares {
+            [Some(cpu), Some(memory)] => {
+                let imbalance = if asked == [0, 0] { 0.0 } else { (cpu[0] - memory[0]).abs() / 2.0 };
+                2.0 - f64::midpoint(cpu[1], memory[1]) - imbalance
+            }
+            [Some(only), None] | [None, Some(only)] => 2.0 - only[1],
+            [None, None] => 0.0,
+        }
+    }
+
     pub fn take(&mut self, node: usize, request: &Request) {
         self.change(node, request, i64::saturating_sub);
+        self.assume(node, request, 1);
     }
 
     pub fn give_back(&mut self, node: usize, request: &Request) {
         self.change(node, request, i64::saturating_add);
+        self.assume(node, request, -1);
+    }
+
+    fn assume(&mut self, node: usize, request: &Request, pods: i64) {
+        for (which, (_, amount)) in SCORED.into_iter().enumerate() {
+            if request.of(self.scored[which]) == 0 {
+                self.assumed[node][which] += pods * amount;
+            }
+        }
     }
 
     fn change(&mut self, node: usize, request: &Request, change: fn(i64, i64) -> i64) {

@@ -1,26 +1,29 @@
-//! The scheduler's filters: which nodes a pod fits on, given the pods that are there. Scores and preemption are left out.
+//! The scheduler's filters and scores: which nodes a pod fits on, given the pods that are there, and which it gets.
 
 mod failed_filters;
 mod filters;
 mod free_resources;
 mod lifted_pdbs;
+mod new_nodes;
 mod pdbs;
 mod pending;
 mod placing;
 mod pre_filter;
+mod scores;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use fastrand::Rng;
 use foldhash::HashMap;
 
 pub use self::lifted_pdbs::{is_database_instance, is_instance_manager};
 pub use self::pdbs::{PdbStatus, Pdbs};
 use self::pre_filter::{ExistingAntiAffinity, PreFilterCache};
 pub use self::pre_filter::{PodToPlace, PreFilterState};
-use crate::snapshot::{DomainCounts, Domains, Index, LabelIndex, NodeAbsence, Nodes, Pod, Snapshot, Topology};
+use crate::snapshot::{DomainCounts, Domains, Index, LabelIndex, NodeAbsence, Nodes, Pod, Snapshot, Taint, Topology};
 
-pub use self::failed_filters::{FailedFilter, summary};
+pub use self::failed_filters::{FailedFilter, advice, summary};
 pub use self::filters::SpreadFilter;
 use self::free_resources::FreeResources;
 pub use self::free_resources::Request;
@@ -38,6 +41,7 @@ pub struct SimulatedCluster<'a> {
     pub topology: &'a Topology,
     /// For each pod, the position of its node.
     node_of: Vec<Option<usize>>,
+    pods_on: Vec<Vec<usize>>,
     free_resources: FreeResources<'a>,
     /// The requests of the pods that have been bound here. A replacement's can differ from the old pod's.
     requests: HashMap<usize, Request>,
@@ -47,6 +51,13 @@ pub struct SimulatedCluster<'a> {
     /// Where the next search for feasible nodes starts.
     next_node: usize,
     away: Vec<(Nodes<'a>, NodeAbsence)>,
+    /// Nodes that have not joined yet, or have been deleted. Unlike those that are away, no spread counts them.
+    pub absent: Nodes<'a>,
+    /// Nodes that all pods take only if they must, as if they had a `PreferNoSchedule` taint.
+    pub avoided: Nodes<'a>,
+    soft_taints: Vec<(&'a Taint, Rc<Nodes<'a>>)>,
+    /// With it, the scores vary a little, as they do with what is not modelled.
+    pub rng: Option<Rng>,
     label_index: Rc<LabelIndex<'a>>,
     existing_terms: Vec<ExistingAntiAffinity<'a>>,
     existing_term_index: Index,
@@ -60,16 +71,24 @@ impl<'a> SimulatedCluster<'a> {
     pub fn new(label_index: Rc<LabelIndex<'a>>, topology: &'a Topology) -> Self {
         let snapshot = label_index.snapshot;
         let (existing_terms, existing_term_index) = ExistingAntiAffinity::all(snapshot, &label_index);
+        let soft_taints = snapshot.soft_taints.iter().map(|(taint, names)| {
+            (taint, Rc::new(topology.none().with(names.iter().filter_map(|name| topology.position(name)))))
+        });
         let mut simulation = Self {
             snapshot,
             topology,
             node_of: vec![None; snapshot.pods.len()],
+            pods_on: vec![Vec::new(); topology.len()],
             free_resources: FreeResources::new(snapshot, topology),
             requests: HashMap::default(),
             undo_log: Vec::new(),
             set_aside: None,
             next_node: 0,
             away: Vec::new(),
+            absent: topology.none(),
+            avoided: topology.none(),
+            soft_taints: soft_taints.collect(),
+            rng: None,
             label_index,
             existing_terms,
             existing_term_index,
@@ -91,6 +110,15 @@ impl<'a> SimulatedCluster<'a> {
 
     pub fn node_of(&self, pod: usize) -> Option<usize> {
         self.node_of[pod]
+    }
+
+    /// In no particular order.
+    pub fn pods_on(&self, node: usize) -> &[usize] {
+        &self.pods_on[node]
+    }
+
+    pub fn existing_nodes(&self) -> Nodes<'a> {
+        self.topology.all().without(&self.absent)
     }
 
     /// Cordons these nodes, or takes them for dead, in place of any that were before. Their pods stay.

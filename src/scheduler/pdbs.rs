@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::lifted_pdbs::{is_lifted, replica_to_promote};
-use crate::snapshot::{Pdb, Peer, Pod, Snapshot, WorkloadSet};
+use crate::snapshot::{Pdb, Peer, Snapshot, WorkloadSet};
 use crate::workload::{Kind, PER_POD_LABELS, Selector};
 
 /// So many pods that only a PDB which allows nothing at any count has no slack.
@@ -59,11 +59,11 @@ impl<'a> PdbStatus<'a> {
         self.desired_healthy().is_none_or(|desired| desired >= self.selected.unwrap_or(ANY_COUNT))
     }
 
-    /// As the Eviction API answers, while `ready` of its pods are.
-    pub fn allows_evicting(&self, pod: &Pod, ready: usize) -> bool {
+    /// As the Eviction API answers, for a pod that is ready or not, while `ready` of its pods are.
+    pub fn allows_evicting(&self, is_ready: bool, ready: usize) -> bool {
         let desired = self.desired_healthy();
         let is_met = desired.is_some_and(|desired| desired > 0 && ready >= desired);
-        desired.is_some_and(|desired| ready > desired) || (!pod.is_ready && (is_met || self.pdb.lets_unready_pods_go()))
+        desired.is_some_and(|desired| ready > desired) || (!is_ready && (is_met || self.pdb.lets_unready_pods_go()))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Why the scheduler has found no node for a pod.
 
-use super::failed_filters::deciding;
 use super::{SimulatedCluster, summary};
 use crate::snapshot::Pod;
 use crate::text::shorten;
@@ -33,7 +32,7 @@ impl SimulatedCluster<'_> {
         if feasible_nodes.is_empty() && !among.is_empty() {
             let failed_filters = self.failed_filters(to_place);
             causes.push(summary(&failed_filters, among.clone()));
-            advice = advice.or(deciding(&failed_filters, among).first().map(|(_, failed)| failed.advice.clone()));
+            advice = advice.or(super::advice(&failed_filters, among));
         } else {
             let said = pod.unschedulable_message.as_deref().unwrap_or_default();
             let filters = said.split("preemption:").next().unwrap_or(said).replace("no new claims to deallocate,", "");

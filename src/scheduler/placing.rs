@@ -1,12 +1,13 @@
 //! Placing pods and removing them, in steps that can be undone.
 
-use std::cmp::Reverse;
+use fastrand::Rng;
 
 use super::{PreFilterState, Request, SimulatedCluster};
 
 /// Like the scheduler in a large cluster, it scores only the first feasible nodes, and goes on from there next time.
-const NODES_SCORED: usize = 16;
-const SIBLINGS_AVOIDED: usize = 64;
+const NODES_SCORED: usize = 100;
+/// The most that chance adds to a score. Half a CPU more on a node of eight is worth about as much.
+const SCORE_NOISE: f64 = 6.0;
 
 /// A state that [`SimulatedCluster::undo`] returns to.
 #[derive(Clone, Copy)]
@@ -28,21 +29,35 @@ impl<'a> SimulatedCluster<'a> {
         self.passing_nodes(state).positions().filter(|node| self.has_resources(&state.request, *node)).collect()
     }
 
-    /// Binds the pod to the feasible node with the fewest of its `siblings`, and then the most free resources, as the
-    /// scheduler's default scores favour.
-    pub fn schedule(&mut self, pod: usize, state: &PreFilterState<'a>, siblings: &[usize]) -> Option<usize> {
+    /// Binds the pod to the feasible node with the best score. `state` is from [`Self::pre_score`].
+    pub fn schedule(&mut self, pod: usize, state: &PreFilterState<'a>) -> Option<usize> {
         let request = &state.request;
         let open = self.passing_nodes(state);
         let feasible = open.positions_from(self.next_node).filter(|node| self.has_resources(request, *node));
         let feasible: Vec<usize> = feasible.take(NODES_SCORED).collect();
         self.next_node = *feasible.last()?;
-        let taken: Vec<usize> = siblings.iter().take(SIBLINGS_AVOIDED).filter_map(|pod| self.node_of[*pod]).collect();
-        let best = feasible.into_iter().min_by_key(|node| {
-            let more_like_it = self.left_after(request, *node).zip(&request.0).map(|((_, left), (_, own))| left / own);
-            (taken.iter().filter(|other| *other == node).count(), Reverse(more_like_it.min()), *node)
-        })?;
+        let mut scores = self.scores(state, &feasible);
+        for score in &mut scores {
+            *score += SCORE_NOISE * self.rng.as_mut().map_or(0.0, Rng::f64);
+        }
+        let (best, _) = feasible.into_iter().zip(scores).max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0)))?;
         self.bind(pod, best, request.clone());
         Some(best)
+    }
+
+    /// Whether the pod would fit on some node, once that node's pods of a priority below `priority` had gone.
+    pub fn could_preempt(&mut self, state: &PreFilterState<'a>, priority: i32) -> bool {
+        self.present_nodes(state).positions().any(|node| {
+            let mut victims = self.pods_on[node].clone();
+            victims.retain(|pod| self.snapshot.pods[*pod].priority < priority);
+            let before = self.checkpoint();
+            victims.iter().for_each(|pod| self.remove(*pod));
+            let fits = !victims.is_empty()
+                && self.has_resources(&state.request, node)
+                && self.passing_nodes(state).set.contains(node);
+            self.undo(before);
+            fits
+        })
     }
 
     pub fn bind(&mut self, pod: usize, node: usize, request: Request) {
@@ -72,9 +87,11 @@ impl<'a> SimulatedCluster<'a> {
         let before =
             Undo { pod, node: std::mem::replace(&mut self.node_of[pod], node), request: self.requests.remove(&pod) };
         if let Some(old) = before.node {
+            self.pods_on[old].retain(|other| *other != pod);
             self.free_resources.give_back(old, before.request.as_ref().unwrap_or(&own));
         }
         if let Some(new) = node {
+            self.pods_on[new].push(pod);
             self.free_resources.take(new, request.as_ref().unwrap_or(&own));
         }
         self.requests.extend(request.map(|request| (pod, request)));

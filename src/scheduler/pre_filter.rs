@@ -5,11 +5,15 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::filters::{AffinityFilter, AntiAffinityFilter, Conflict, SpreadFilter};
+use super::scores::Preferences;
 use super::{Pods, Request, SimulatedCluster};
 use crate::snapshot::{AccessMode, Claim, DomainKind, Domains, Index, LabelIndex, NodeSet, Nodes, Pod, Snapshot};
 use crate::workload::{
     Constraint, HostPort, InclusionPolicy, Placement, PodTerm, Selector, TEMPLATE_HASH_LABEL, Toleration,
 };
+
+/// A workload asks for its selectors one after another, so older ones are seldom needed again.
+const CACHED_SELECTORS: usize = 1_000;
 
 /// A pod that asks for a node.
 #[derive(Clone, Copy)]
@@ -29,6 +33,7 @@ pub struct PreFilterState<'a> {
     pub pod_anti_affinity: Vec<AntiAffinityFilter>,
     pub spreads: Vec<SpreadFilter<'a>>,
     pub pod_affinity: Option<AffinityFilter>,
+    pub(super) preferences: Preferences<'a>,
 }
 
 /// A required anti-affinity term, and the pods that have it. It keeps others away as it keeps them from others.
@@ -98,6 +103,7 @@ impl<'a> SimulatedCluster<'a> {
             pod_anti_affinity: self.anti_affinity_filters(to_place, &claims),
             spreads: placement.hard_constraints().map(|one| self.spread(to_place, one)).collect(),
             pod_affinity: self.pod_affinity(to_place),
+            preferences: Preferences::default(),
         }
     }
 
@@ -187,18 +193,21 @@ impl<'a> SimulatedCluster<'a> {
         Some(AffinityFilter { pods, keys, selects_itself: terms.iter().all(|term| selects(term, pod)) })
     }
 
-    fn selected_by(&self, term: &PodTerm, pod: &Pod) -> Pods {
+    pub(super) fn selected_by(&self, term: &PodTerm, pod: &Pod) -> Pods {
         match term.selector(&pod.labels) {
             Some(selector) if term.is_confined_to(&pod.namespace) => self.selected(&pod.namespace, selector),
             _ => self.label_index.selected_by(term, &pod.namespace, &pod.labels).into(),
         }
     }
 
-    fn selected(&self, namespace: &str, selector: Selector) -> Pods {
+    pub(super) fn selected(&self, namespace: &str, selector: Selector) -> Pods {
         let left_out = if selector.mentions(&[TEMPLATE_HASH_LABEL]) { self.set_aside } else { None };
         let select = |(_, selector): &(String, Selector)| self.label_index.select(namespace, selector).into();
-        let pods: Pods =
-            self.shared.borrow_mut().pods.entry((namespace.to_owned(), selector)).or_insert_with_key(select).clone();
+        let cached = &mut self.shared.borrow_mut().pods;
+        if cached.len() >= CACHED_SELECTORS {
+            cached.clear();
+        }
+        let pods: Pods = cached.entry((namespace.to_owned(), selector)).or_insert_with_key(select).clone();
         match left_out {
             Some(left_out) => pods.iter().copied().filter(|pod| *pod != left_out).collect(),
             None => pods,
@@ -219,7 +228,7 @@ impl<'a> SimulatedCluster<'a> {
         self.shared.borrow_mut().domains.entry(domain_kind).or_insert_with_key(divide).clone()
     }
 
-    fn share(&self, nodes: Nodes<'a>) -> Rc<Nodes<'a>> {
+    pub(super) fn share(&self, nodes: Nodes<'a>) -> Rc<Nodes<'a>> {
         self.shared.borrow_mut().nodes.entry(nodes.set.clone()).or_insert_with(|| Rc::new(nodes)).clone()
     }
 }

@@ -22,19 +22,23 @@ fn index_keys<'a>(namespace: Option<&'a str>, labels: &'a Labels) -> impl Iterat
     each.chain([None]).map(move |label| index_key(namespace, label))
 }
 
-/// Positions by heading.
+/// Positions by heading. Half-size numbers halve the index of a large cluster's pods.
 #[derive(Default)]
-pub struct Index(HashMap<IndexKey, Vec<usize>>);
+pub struct Index(HashMap<IndexKey, Vec<u32>>);
 
 impl Index {
     fn add(&mut self, position: usize, index_keys: impl Iterator<Item = IndexKey>) {
+        let position = u32::try_from(position).unwrap_or(u32::MAX);
         index_keys
             .for_each(|index_key| self.0.entry(index_key).or_insert_with(|| Vec::with_capacity(1)).push(position));
     }
 
     fn find(&self, index_keys: impl Iterator<Item = IndexKey>) -> Vec<usize> {
-        let mut found: Vec<usize> =
-            index_keys.filter_map(|index_key| self.0.get(&index_key)).flatten().copied().collect();
+        let mut found: Vec<usize> = index_keys
+            .filter_map(|index_key| self.0.get(&index_key))
+            .flatten()
+            .map(|position| *position as usize)
+            .collect();
         found.sort_unstable();
         found.dedup();
         found

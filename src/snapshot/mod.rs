@@ -14,6 +14,7 @@ mod known_keys;
 mod label_index;
 mod levels;
 mod members;
+mod new_nodes;
 mod node;
 mod nodes;
 mod pdb;
@@ -65,6 +66,12 @@ pub struct Snapshot {
     /// The nodes that ask not to be disturbed, by name.
     #[serde(skip)]
     pub protected_nodes: HashMap<String, DoNotDisrupt>,
+    /// The names of the nodes that have each `PreferNoSchedule` taint. The [`Topology`] leaves those taints out.
+    #[serde(skip)]
+    pub soft_taints: HashMap<Taint, Vec<String>>,
+    /// The names of the nodes that do not exist, and were added for a drill.
+    #[serde(skip)]
+    pub added_nodes: Vec<String>,
     /// What pods may request of each node that says so, by its name. Empty unless every namespace's pods were read.
     pub allocatable: BTreeMap<String, Resources>,
     #[serde(skip)]
@@ -178,7 +185,7 @@ impl Snapshot {
     }
 
     pub fn is_on_a_dead_node(&self, pod: &Pod) -> bool {
-        self.topology.node(&pod.node).is_some_and(|node| node.absence() == Some(NodeAbsence::Down))
+        self.topology.down.contains(&pod.node)
     }
 }
 

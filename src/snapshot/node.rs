@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::keys::ZONES;
@@ -40,7 +41,7 @@ pub(super) struct Label {
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Node {
-    pub name: Box<str>,
+    pub name: ArcStr,
     /// Sorted by key. Nodes with the same label share one copy.
     pub(super) labels: Box<[Arc<Label>]>,
     pub(super) taints: Box<[Taint]>,

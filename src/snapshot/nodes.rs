@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use arcstr::ArcStr;
+
 use super::keys::HOSTNAME;
 use super::members::{Members, NodeSet};
 use super::taint::Taint;
@@ -212,6 +214,11 @@ impl<'a> Nodes<'a> {
     pub fn with(mut self, positions: impl IntoIterator<Item = usize>) -> Self {
         self.set.extend(positions);
         self
+    }
+
+    /// The one copy of the name of any node of the cluster.
+    pub fn shared_name(&self, name: &str) -> ArcStr {
+        self.topology.node(name).map_or_else(|| name.into(), |node| node.name.clone())
     }
 
     pub fn contains(&self, name: &str) -> bool {

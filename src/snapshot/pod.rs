@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::de::IgnoredAny;
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -12,7 +12,7 @@ use super::keys::{REGION, ZONE};
 use super::resources::{ContainerStatus, PodResources, Resources};
 use crate::names::{ANTI_AFFINITY_LABEL, REMEDY_LABEL};
 use crate::workload::read::{list, or_default};
-use crate::workload::{ClaimSource, Invalid, Kind, Labels, Metadata, Selector, parse, revision_labels};
+use crate::workload::{Invalid, Kind, Labels, Metadata, Object, PodTemplate, Selector, Spec, parse, revision_labels};
 
 const VPA_ANNOTATION: &str = "vpaUpdates";
 /// Our own marks, and the labels that a pod gets from its node when it is bound, from Kubernetes 1.35.
@@ -21,12 +21,12 @@ const ADDED_LATER: [&str; 4] = [REMEDY_LABEL, ANTI_AFFINITY_LABEL, ZONE, REGION]
 #[derive(Debug, Clone, Default, Serialize)]
 #[expect(clippy::struct_excessive_bools, reason = "they are separate facts about a pod")]
 pub struct Pod {
-    pub namespace: String,
+    pub namespace: ArcStr,
     pub name: String,
-    pub uid: String,
+    pub uid: ArcStr,
     pub labels: Labels,
     /// Empty while it is Pending.
-    pub node: String,
+    pub node: ArcStr,
     pub is_ready: bool,
     pub is_terminating: bool,
     /// When its grace period ends, as a Unix time.
@@ -36,10 +36,10 @@ pub struct Pod {
     pub has_started: bool,
     /// The scheduler's reasons, if it has found no node for the pod.
     #[serde(skip)]
-    pub unschedulable_message: Option<Box<str>>,
+    pub unschedulable_message: Option<ArcStr>,
     /// The node on which the scheduler is making room for it.
     #[serde(skip)]
-    pub nominated_node: Option<Box<str>>,
+    pub nominated_node: Option<ArcStr>,
     pub priority: i32,
     /// The scheduler may evict pods of a priority below this for it.
     pub preempts_below: i32,
@@ -67,21 +67,25 @@ pub struct Pod {
     pub is_edited: bool,
     /// Kept only where its owner has no revisions to tell by whether its template has changed.
     #[serde(skip)]
-    pub spec_json: Option<Arc<str>>,
+    pub spec_json: Option<ArcStr>,
 }
 
 impl Pod {
-    /// `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
-    pub fn read(json: &str, namespace: &str) -> Result<Option<Self>, Invalid> {
-        let Object { metadata, spec, mut status } = parse(json)?;
+    /// With its rules. `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
+    pub fn read(json: &str, namespace: &str) -> Result<Option<(Self, PodTemplate)>, Invalid> {
+        let PodObject { metadata, spec, mut status } = parse(json)?;
         if status.has_finished() {
             return Ok(None);
         }
-        let SchedulingFields { node_name, volumes, priority, preemption_policy } =
-            parse(spec.get()).map_err(|fault| fault.under(&["spec"]))?;
+        let object = Object { metadata: Some(metadata), spec };
+        let template = PodTemplate::read(Kind::Pod, &object, namespace)?;
+        let metadata = object.metadata.unwrap_or_default();
+        let spec = object.spec;
+        let mut resources = PodResources::of(&spec).ok();
+        let Spec { node_name, volumes, priority, preemption_policy, .. } = spec;
+        let priority = priority.unwrap_or(0);
         let mut allocations = std::mem::take(&mut status.container_statuses);
         allocations.append(&mut status.init_container_statuses);
-        let mut resources = parse::<PodResources>(spec.get()).ok();
         if let Some(resources) = &mut resources {
             resources.is_autoscaled = metadata.annotations.contains_key(VPA_ANNOTATION);
             if status.is_resize_infeasible() {
@@ -89,26 +93,31 @@ impl Pod {
             }
         }
         let is_of_a_replica_set = metadata.controller().is_some_and(|owner| owner.is(Kind::is_replica_set));
-        let has_a_revision = revision_labels(&metadata.labels).iter().any(|key| metadata.labels.contains_key(*key));
+        let has_a_revision = revision_labels(&metadata.labels).iter().any(|key| metadata.labels.contains_key(key));
         let is_nominated = node_name.is_empty() && !status.nominated_node_name.is_empty();
-        Ok(Some(Self {
-            spec_json: (is_of_a_replica_set && !has_a_revision).then(|| spec.get().into()),
+        let spec_json = if is_of_a_replica_set && !has_a_revision {
+            Some(parse::<WholeSpec>(json)?.spec.get().into())
+        } else {
+            None
+        };
+        let pod = Self {
+            spec_json,
             is_edited: metadata.generation > 1,
             nominated_node: is_nominated.then(|| status.nominated_node_name.as_str().into()),
             has_empty_dir: volumes.iter().any(|volume| volume.empty_dir.is_some()),
-            claims: volumes.into_iter().filter_map(|volume| volume.claim(&metadata.name)).collect(),
-            namespace: metadata.namespace_or(namespace).to_owned(),
+            claims: volumes.iter().filter_map(|volume| volume.claim(&metadata.name)).collect(),
+            namespace: metadata.namespace_or(namespace).into(),
             started: unix_time(status.start_time.as_ref().unwrap_or(&metadata.creation_timestamp)),
             do_not_disrupt: DoNotDisrupt::of_pod(&metadata.annotations).map(Box::new),
             name: metadata.name,
-            uid: metadata.uid,
+            uid: metadata.uid.into(),
             labels: metadata.labels,
             unschedulable_message: if node_name.is_empty() {
-                status.unschedulable_message().map(Box::from)
+                status.unschedulable_message().map(ArcStr::from)
             } else {
                 None
             },
-            node: node_name,
+            node: node_name.into(),
             has_started: status.phase != "Pending",
             priority,
             preempts_below: if preemption_policy == "Never" { i32::MIN } else { priority },
@@ -119,7 +128,8 @@ impl Pod {
             requests: resources.as_ref().map(|resources| Arc::new(resources.requests(&allocations))),
             resources: resources.map(Arc::new),
             is_replacement: false,
-        }))
+        };
+        Ok(Some((pod, template)))
     }
 
     /// The labels that they all have, and that a new pod will have at admission.
@@ -131,56 +141,27 @@ impl Pod {
         Selector { match_labels, ..Selector::default() }
     }
 
-    /// Siblings are listed one after the other, and one copy of what they have in common will do.
+    /// Siblings are listed one after the other, and one copy of their labels will do.
     pub(super) fn share_with(&mut self, previous: &Self) {
         if self.labels == previous.labels {
             self.labels = previous.labels.clone();
-        }
-        if self.requests == previous.requests {
-            self.requests.clone_from(&previous.requests);
         }
     }
 }
 
 #[derive(Deserialize)]
-struct Object<'a> {
+struct PodObject<'a> {
     metadata: Metadata,
     #[serde(borrow)]
-    spec: &'a RawValue,
+    spec: Spec<'a>,
     #[serde(default, deserialize_with = "or_default")]
     status: Status,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SchedulingFields {
-    #[serde(deserialize_with = "or_default")]
-    node_name: String,
-    #[serde(deserialize_with = "list")]
-    volumes: Vec<Volume>,
-    #[serde(deserialize_with = "or_default")]
-    priority: i32,
-    #[serde(deserialize_with = "or_default")]
-    preemption_policy: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    name: Option<String>,
-    persistent_volume_claim: Option<ClaimSource>,
-    ephemeral: Option<IgnoredAny>,
-    empty_dir: Option<IgnoredAny>,
-}
-
-impl Volume {
-    /// A generic ephemeral volume has a claim that is named after the pod.
-    fn claim(self, pod: &str) -> Option<String> {
-        if self.ephemeral.is_some() {
-            return Some(format!("{pod}-{}", self.name?));
-        }
-        Some(self.persistent_volume_claim?.claim_name)
-    }
+#[derive(Deserialize)]
+struct WholeSpec<'a> {
+    #[serde(borrow)]
+    spec: &'a RawValue,
 }
 
 /// A pod's status, as far as it is read.

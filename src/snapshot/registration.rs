@@ -49,6 +49,10 @@ impl Snapshot {
             && !self.excludes(namespace)
     }
 
+    pub fn asks_for_rebalancing(&self, namespace: &str) -> bool {
+        self.enforces_in(namespace) && self.namespaces.get(namespace).is_some_and(Namespace::rebalances)
+    }
+
     /// Of a namespace that was not read, only the one that all have.
     pub(super) fn labels_of(&self, namespace: &str) -> Labels {
         let mut labels = self.namespaces.get(namespace).map(|known| known.labels.clone()).unwrap_or_default();

@@ -38,7 +38,7 @@ impl Snapshot {
             self.unlisted_resources(old).for_each(|name| requests.remove(name));
             new.requests = Some(Arc::new(requests));
         }
-        if let Some(admitted) = self.admitted_requests.get(&old.uid) {
+        if let Some(admitted) = self.admitted_requests.get(old.uid.as_str()) {
             new.requests = Some(admitted.clone());
         }
         new
@@ -51,7 +51,7 @@ impl Snapshot {
         let is_outdated = match (&spec.template_json, &old.spec_json) {
             (Some(template), Some(pod)) => {
                 let [template, pod]: [Value; 2] =
-                    [template, pod].map(|json| serde_json::from_str(json).unwrap_or_default());
+                    [&**template, pod].map(|json| serde_json::from_str(json).unwrap_or_default());
                 // Admission rewrites the placement fields, and they do not change what runs.
                 let mut fields = template["spec"].as_object().into_iter().flatten();
                 fields.any(|(name, value)| {
@@ -83,7 +83,7 @@ impl Snapshot {
     /// Those that a running pod uses, and that its node does not list. Something other than the scheduler's own
     /// filter accounts for them, so they are no shortage.
     pub fn unlisted_resources<'p>(&self, pod: &'p Pod) -> impl Iterator<Item = &'p str> {
-        let listed = self.allocatable.get(&pod.node);
+        let listed = self.allocatable.get(pod.node.as_str());
         let requested = pod.requests.iter().flat_map(|requests| requests.iter());
         requested
             .filter(move |(name, amount)| *amount > 0 && listed.is_some_and(|all| !all.has(name)))

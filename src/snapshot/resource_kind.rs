@@ -36,6 +36,11 @@ impl ResourceKind {
     /// Read only where pods lead to them, so that other clusters need neither the kinds nor a permission.
     pub const RARE_CONTROLLERS: [Kind; 2] = [Kind::ReplicationController, Kind::DeploymentConfig];
 
+    /// With those that are read only where pods lead to them.
+    pub fn every() -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().chain(Self::RARE_CONTROLLERS.map(Self::Controller)).chain([Self::Controller(Kind::Job)])
+    }
+
     /// Its `apiVersion` and `kind`.
     pub fn type_names(self) -> (&'static str, &'static str) {
         match self {
@@ -57,11 +62,7 @@ impl ResourceKind {
             (Some("autoscaling"), "HorizontalPodAutoscaler") | (Some("keda.sh"), "ScaledObject") => {
                 Some(Self::Autoscaler)
             }
-            _ => Self::ALL
-                .into_iter()
-                .chain(Self::RARE_CONTROLLERS.map(Self::Controller))
-                .chain([Self::Controller(Kind::Job)])
-                .find(|resource_kind| resource_kind.type_names() == (api_version, kind)),
+            _ => Self::every().find(|resource_kind| resource_kind.type_names() == (api_version, kind)),
         }
     }
 

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::workload::read::{list, or_default};
+use crate::workload::read::or_default;
+use crate::workload::{self, Invalid, Spec, parse};
 
 /// By resource name, in thousandths of a unit.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
@@ -96,29 +98,21 @@ pub struct ContainerStatus {
 }
 
 /// The fields of a pod spec that its requests follow from.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct PodResources {
-    #[serde(deserialize_with = "list")]
     containers: Vec<Container>,
-    #[serde(deserialize_with = "list")]
     init_containers: Vec<Container>,
-    #[serde(deserialize_with = "or_default")]
     resources: Requirements,
     overhead: Resources,
     /// Whether a VerticalPodAutoscaler has set them at admission, as it will a replacement's.
-    #[serde(skip)]
     pub is_autoscaled: bool,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 struct Container {
-    #[serde(deserialize_with = "or_default")]
     name: String,
-    #[serde(deserialize_with = "or_default")]
     resources: Requirements,
-    restart_policy: Option<String>,
+    is_sidecar: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
@@ -144,7 +138,24 @@ impl Container {
     }
 }
 
+fn read<T: DeserializeOwned + Default>(field: Option<&RawValue>) -> Result<T, Invalid> {
+    field.map_or_else(|| Ok(T::default()), |json| parse(json.get()))
+}
+
 impl PodResources {
+    pub fn of(spec: &Spec) -> Result<Self, Invalid> {
+        let container = |one: &workload::Container| {
+            Ok(Container { name: read(one.name)?, resources: read(one.resources)?, is_sidecar: one.is_sidecar() })
+        };
+        Ok(Self {
+            containers: spec.containers.iter().map(container).collect::<Result<_, _>>()?,
+            init_containers: spec.init_containers.iter().map(container).collect::<Result<_, _>>()?,
+            resources: read(spec.resources)?,
+            overhead: read(spec.overhead)?,
+            is_autoscaled: false,
+        })
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         let each = self.containers.iter().chain(&self.init_containers).map(|container| &container.resources);
         each.flat_map(|one| one.requests.iter().chain(one.limits.iter())).map(|(name, _)| name)
@@ -189,7 +200,7 @@ impl PodResources {
         for container in &self.init_containers {
             let with_sidecars = sidecars.clone().plus(&container.requests(allocations));
             starting = starting.combined(&with_sidecars, u64::max);
-            if container.restart_policy.as_deref() == Some("Always") {
+            if container.is_sidecar {
                 sidecars = with_sidecars;
             }
         }
@@ -231,12 +242,12 @@ mod tests {
         let sidecar = json!({"resources": asking(1, 1)["resources"], "restartPolicy": "Always"});
         let mut spec = json!({"initContainers": [asking(5, 1), sidecar, asking(5, 1)], "containers": [asking(1, 2), asking(1, 2)], "overhead": {"cpu": "250m"}});
         assert_eq!(
-            json!(PodResources::deserialize(&spec).unwrap().requests(&[])),
+            json!(PodResources::of(&parse(&spec.to_string()).unwrap()).unwrap().requests(&[])),
             json!({"cpu": 6_250, "memory": 5_000})
         );
         spec["resources"] = json!({"requests": {"cpu": 8}});
         assert_eq!(
-            json!(PodResources::deserialize(&spec).unwrap().requests(&[])),
+            json!(PodResources::of(&parse(&spec.to_string()).unwrap()).unwrap().requests(&[])),
             json!({"cpu": 8_250, "memory": 5_000})
         );
     }
@@ -245,7 +256,8 @@ mod tests {
     fn a_container_that_is_shrinking_still_holds_what_it_had() {
         let spec = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": 1, "memory": 9}}}]});
         let held = json!([{"name": "main", "allocatedResources": {"cpu": 2}, "resources": {"requests": {"cpu": 3, "memory": 1}}}]);
-        let requests = PodResources::deserialize(&spec).unwrap().requests(&Vec::deserialize(held).unwrap());
+        let requests =
+            PodResources::of(&parse(&spec.to_string()).unwrap()).unwrap().requests(&Vec::deserialize(held).unwrap());
         assert_eq!(json!(requests), json!({"cpu": 3_000, "memory": 9_000}));
     }
 

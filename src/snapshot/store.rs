@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use foldhash::HashSet;
 
 use super::Topology;
@@ -11,14 +12,14 @@ use super::taint::Effect;
 
 #[derive(Debug, Clone, Default)]
 pub struct NodeStore {
-    nodes: BTreeMap<Box<str>, Arc<Node>>,
+    nodes: BTreeMap<ArcStr, Arc<Node>>,
     labels: HashSet<Arc<Label>>,
 }
 
 impl NodeStore {
     /// Adds or updates a node. Returns whether anything that placement depends on changed.
-    pub fn apply(&mut self, mut object: NodeObject) -> bool {
-        let labels = std::mem::take(&mut *object.metadata.labels).into_iter();
+    pub fn apply(&mut self, object: NodeObject) -> bool {
+        let labels = object.metadata.labels.into_pairs().into_iter();
         let node = Node {
             name: object.metadata.name.into(),
             labels: labels.map(|(key, value)| self.share(Label { key: key.into(), value: value.into() })).collect(),

@@ -100,7 +100,11 @@ impl Taint {
     }
 
     fn is_tolerated_by(&self, toleration: &Toleration) -> bool {
-        let effect = if self.effect == Effect::NoExecute { "NoExecute" } else { "NoSchedule" };
+        let effect = match self.effect {
+            Effect::NoSchedule => "NoSchedule",
+            Effect::NoExecute => "NoExecute",
+            Effect::PreferNoSchedule => "PreferNoSchedule",
+        };
         let numbers = || Some((self.value.parse::<i64>().ok()?, toleration.value.parse::<i64>().ok()?));
         (toleration.key.is_empty() || toleration.key == self.key)
             && (toleration.effect.is_empty() || toleration.effect == effect)

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, RwLock};
 
-use foldhash::HashMap;
+use arcstr::ArcStr;
+use foldhash::{HashMap, HashSet};
 
 use super::LevelKind;
 use super::keys::subject;
 use super::levels::{Discovery, Level};
 use super::members::{Members, NodeSet};
-use super::node::{Label, Node};
+use super::node::{Label, Node, NodeAbsence};
 use super::taint::{Taint, TaintReason};
 use crate::text::nearest;
 
@@ -22,6 +23,8 @@ pub struct Topology {
     /// Those that only keep pods off it for now.
     pub passing_taints: Vec<(Taint, Members)>,
     pub cordoned: NodeSet,
+    /// Their names.
+    pub(super) down: HashSet<ArcStr>,
     pub(super) joining_or_leaving: NodeSet,
     pub(super) virtual_nodes: NodeSet,
     pub(super) levels: RwLock<HashMap<Discovery, Arc<[Level]>>>,
@@ -72,7 +75,9 @@ impl Topology {
         let columns = by_key.into_iter().map(|(key, domains)| (key.into(), LabelColumn::new(domains, total))).collect();
         let [lasting_taints, passing_taints] = [lasting, passing]
             .map(|taints| taints.into_iter().map(|(taint, on)| (taint.clone(), Members::new(on, total))).collect());
+        let down = nodes.iter().filter(|node| node.absence() == Some(NodeAbsence::Down));
         Self {
+            down: down.map(|node| node.name.clone()).collect(),
             nodes,
             columns,
             lasting_taints,

@@ -17,7 +17,9 @@ pub struct Container<'a> {
     #[serde(borrow)]
     ports: Option<&'a RawValue>,
     #[serde(borrow)]
-    resources: Option<&'a RawValue>,
+    pub name: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub resources: Option<&'a RawValue>,
     #[serde(borrow)]
     restart_policy: Option<&'a RawValue>,
 }
@@ -31,7 +33,7 @@ pub struct HostPort {
 
 impl Container<'_> {
     /// Whether, as an init container, it goes on running.
-    pub(super) fn is_sidecar(&self) -> bool {
+    pub fn is_sidecar(&self) -> bool {
         self.restart_policy.is_some_and(|policy| policy.get() == r#""Always""#)
     }
 

@@ -1,6 +1,7 @@
 //! What a controller says about its pods: how many, which, and how they are replaced.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -34,7 +35,7 @@ pub struct Controller {
     /// A StatefulSet recreates the members below this ordinal from their old revision.
     pub first_updated_ordinal: u32,
     /// `None` for a kind that never runs two revisions side by side.
-    strategy: Option<Strategy>,
+    strategy: Option<Arc<Strategy>>,
 }
 
 impl Controller {
@@ -43,7 +44,7 @@ impl Controller {
         let metadata = object.metadata.as_ref().unwrap_or(&unnamed);
         let is_parent = |parent: Kind| parent.has_revisions() && parent.pod_owner() == kind;
         let parent = metadata.controller().filter(|owner| Kind::of(owner).is_some_and(is_parent));
-        let desired = parent.and_then(|_| DESIRED_REPLICAS.iter().find_map(|key| metadata.annotations.get(*key)));
+        let desired = parent.and_then(|_| DESIRED_REPLICAS.iter().find_map(|key| metadata.annotations.get(key)));
         let own = object.spec.replicas.or(object.spec.parallelism).unwrap_or(1);
         let replicas = desired.and_then(|count| count.parse().ok()).unwrap_or(own) as usize;
         let selector = if kind.selects_by_map() {
@@ -82,7 +83,7 @@ impl Controller {
     }
 
     pub fn allow_one_unavailable(&mut self) {
-        let Strategy { rolling_update, rolling_params, .. } = self.strategy.get_or_insert_default();
+        let Strategy { rolling_update, rolling_params, .. } = Arc::make_mut(self.strategy.get_or_insert_default());
         rolling_params.as_mut().unwrap_or(rolling_update.get_or_insert_default()).max_unavailable =
             Some(IntOrPercent::Pods(1));
     }
@@ -90,7 +91,7 @@ impl Controller {
     /// Whether it is a Deployment whose author allows more pods than replicas.
     pub fn may_surge(&self) -> bool {
         let strategy = self.strategy.clone().unwrap_or_default();
-        let max_surge = strategy.rolling_update.and_then(|pace| pace.max_surge);
+        let max_surge = strategy.rolling_update.as_ref().and_then(|pace| pace.max_surge.as_ref());
         Kind::of(&self.workload) == Some(Kind::Deployment)
             && strategy.r#type.as_deref() != Some("Recreate")
             && max_surge.is_none_or(|amount| amount.hundredths_of(self.replicas) != Some(0))

@@ -29,7 +29,7 @@ pub fn revision_labels(labels: &Labels) -> &'static [&'static str] {
     };
     let is_of_a_config =
         labels.value(CONFIG_LABEL).zip(labels.value(CONFIG_REVISION_LABELS[0])).is_some_and(is_a_revision)
-            && !REVISION_LABELS.iter().any(|key| labels.contains_key(*key));
+            && !REVISION_LABELS.iter().any(|key| labels.contains_key(key));
     if is_of_a_config { &CONFIG_REVISION_LABELS } else { &REVISION_LABELS }
 }
 

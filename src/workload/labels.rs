@@ -1,9 +1,7 @@
 //! String maps, and the syntax of label keys and values.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
@@ -11,38 +9,81 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::read::check_length;
 
-/// Labels, annotations or a node selector. Planning copies selectors often and changes few, so copies share the map.
+/// Labels, annotations or a node selector, sorted by key. A list takes a fifth of the memory of a small tree. Planning
+/// copies selectors often and changes few, so copies share it.
 #[derive(Debug, Clone, Default)]
-pub struct Labels(Option<Arc<BTreeMap<String, String>>>);
+pub struct Labels(Option<Arc<Vec<(String, String)>>>);
 
 impl Labels {
+    pub fn get_key_value(&self, key: &str) -> Option<(&String, &String)> {
+        let (key, value) = &self.pairs()[self.position(key).ok()?];
+        Some((key, value))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&String> {
+        self.get_key_value(key).map(|(_, value)| value)
+    }
+
     pub fn value(&self, key: &str) -> Option<&str> {
         self.get(key).map(String::as_str)
     }
 
+    pub fn contains_key(&self, key: &str) -> bool {
+        self.position(key).is_ok()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.deref().is_empty()
+        self.pairs().is_empty()
     }
-}
 
-impl Deref for Labels {
-    type Target = BTreeMap<String, String>;
-
-    fn deref(&self) -> &Self::Target {
-        static EMPTY: BTreeMap<String, String> = BTreeMap::new();
-        self.0.as_deref().unwrap_or(&EMPTY)
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &String)> + Clone {
+        self.pairs().iter().map(|(key, value)| (key, value))
     }
-}
 
-impl DerefMut for Labels {
-    fn deref_mut(&mut self) -> &mut Self::Target {
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    pub fn insert(&mut self, key: String, value: String) {
+        match self.position(&key) {
+            Ok(position) => self.pairs_mut()[position].1 = value,
+            Err(position) => self.pairs_mut().insert(position, (key, value)),
+        }
+    }
+
+    pub fn extend(&mut self, pairs: impl IntoIterator<Item = (String, String)>) {
+        pairs.into_iter().for_each(|(key, value)| self.insert(key, value));
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<String> {
+        let position = self.position(key).ok()?;
+        Some(self.pairs_mut().remove(position).1)
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&String, &String) -> bool) {
+        self.pairs_mut().retain(|(key, value)| keep(key, value));
+    }
+
+    pub fn into_pairs(self) -> Vec<(String, String)> {
+        self.0.map(Arc::unwrap_or_clone).unwrap_or_default()
+    }
+
+    fn pairs(&self) -> &[(String, String)] {
+        self.0.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    fn pairs_mut(&mut self) -> &mut Vec<(String, String)> {
         Arc::make_mut(self.0.get_or_insert_default())
+    }
+
+    fn position(&self, key: &str) -> Result<usize, usize> {
+        self.pairs().binary_search_by(|(own, _)| own.as_str().cmp(key))
     }
 }
 
 impl PartialEq for Labels {
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        self.pairs() == other.pairs()
     }
 }
 
@@ -50,19 +91,28 @@ impl Eq for Labels {}
 
 impl Hash for Labels {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.deref().hash(state);
+        self.pairs().hash(state);
     }
 }
 
+/// Of two values for one key, the later counts.
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Labels {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(Some(Arc::new(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())))
+        let mut pairs: Vec<(String, String)> =
+            pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            pairs.reverse();
+            pairs.sort_by(|a, b| a.0.cmp(&b.0));
+            pairs.dedup_by(|a, b| a.0 == b.0);
+        }
+        pairs.shrink_to_fit();
+        Self((!pairs.is_empty()).then(|| Arc::new(pairs)))
     }
 }
 
 impl Serialize for Labels {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.deref().serialize(out)
+        out.collect_map(self.iter())
     }
 }
 
@@ -82,12 +132,12 @@ impl<'de> Deserialize<'de> for Labels {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Labels, A::Error> {
-                let mut labels = Labels::default();
+                let mut labels = Vec::with_capacity(1);
                 while let Some((key, value)) = pairs.next_entry::<String, Option<String>>()? {
                     check_length(labels.len())?;
-                    labels.insert(key, value.unwrap_or_default());
+                    labels.push((key, value.unwrap_or_default()));
                 }
-                Ok(labels)
+                Ok(labels.into_iter().collect())
             }
         }
 

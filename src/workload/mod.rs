@@ -10,13 +10,15 @@ mod object;
 mod placement;
 pub mod read;
 mod selector;
+mod selector_syntax;
 pub mod validate;
+
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use self::container::Container;
-pub use self::container::HostPort;
+pub use self::container::{Container, HostPort};
 pub use self::controller::{Controller, IntOrPercent};
 pub use self::field::{
     AFFINITY, CONSTRAINTS, EDITED_FIELDS, Field, NODE_SELECTOR, NODE_TERMS_PATH, PREFERRED, REQUIRED, RuleList,
@@ -27,7 +29,7 @@ pub use self::kind::{
 };
 pub use self::labels::{Labels, is_dns_name, is_label_key};
 pub use self::namespace::{Mode, NAME_LABEL, Namespace, NamespaceSelector};
-pub use self::object::{ClaimSource, Metadata, Object, OwnerRef, Toleration};
+pub use self::object::{Metadata, Object, OwnerRef, Spec, Toleration};
 pub use self::placement::{
     Affinity, Constraint, FULL_WEIGHT, InclusionPolicy, NodeAffinity, NodeTerm, NodeTerms, Placement, PodAffinity,
     PodTerm, Strength, TermStrength, WeightedTerm,
@@ -55,9 +57,9 @@ pub struct PodTemplate {
     /// Who manages the pod, or the DaemonSet.
     pub owner: Option<OwnerRef>,
     /// What a template's own object says. A pod's controller has to be looked up.
-    pub controller: Option<Controller>,
+    pub controller: Option<Box<Controller>>,
     pub placement: Placement,
-    pub tolerations: Vec<Toleration>,
+    pub tolerations: Arc<[Toleration]>,
     pub claims: Vec<String>,
     pub host_ports: Vec<HostPort>,
     /// Whether it asks for devices through `resourceClaims`.
@@ -115,7 +117,7 @@ impl PodTemplate {
             owner: metadata.and_then(Metadata::controller).cloned(),
             controller: None,
             placement,
-            tolerations: spec.tolerations.clone(),
+            tolerations: spec.tolerations.as_slice().into(),
             claims: claims.map(|claim| claim.claim_name.clone()).collect(),
             host_ports: spec.host_ports(),
             claims_devices: !spec.resource_claims.is_empty(),
@@ -140,7 +142,7 @@ impl PodTemplate {
         workload.kind = kind;
         workload.extended_resources = template.spec.containers.iter().flat_map(Container::extended_resources).collect();
         let is_misplaced =
-            |key: &&str| metadata.annotations.contains_key(*key) && !workload.annotations.contains_key(*key);
+            |key: &&str| metadata.annotations.contains_key(key) && !workload.annotations.contains_key(key);
         workload.misplaced_annotation = [names::SKIP, names::MERGE_TERMS].into_iter().find(is_misplaced);
         if kind == Kind::DaemonSet {
             workload.annotations.clone_from(&metadata.annotations);
@@ -171,7 +173,7 @@ impl PodTemplate {
         let claims = object.spec.volume_claim_templates.iter().filter_map(|claim| claim.metadata.as_ref());
         workload.claims.extend(claims.map(|claim| format!("{}-{}-{first}", claim.name, metadata.name)));
         workload.owner = Some(kind.pod_owner().reference(&metadata.name, ""));
-        workload.controller = Some(controller);
+        workload.controller = Some(Box::new(controller));
         Ok(workload)
     }
 

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use super::container::{Container, HostPort};
 use super::kind::{Kind, TEMPLATE_HASH_LABEL};
 use super::labels::Labels;
-use super::read::{list, or_default};
+use super::read::{list, or_default, parse};
 use crate::limits;
 
 /// A pod, a pod template or a controller. One shape for all lets a review be read in a single pass.
@@ -98,12 +98,16 @@ pub struct Spec<'a> {
     pub node_selector: Option<&'a RawValue>,
     #[serde(deserialize_with = "list")]
     pub tolerations: Vec<Toleration>,
-    #[serde(deserialize_with = "list")]
-    pub volumes: Vec<Volume>,
+    #[serde(borrow, deserialize_with = "list")]
+    pub volumes: Vec<Volume<'a>>,
     #[serde(borrow, deserialize_with = "list")]
     pub containers: Vec<Container<'a>>,
     #[serde(borrow, deserialize_with = "list")]
-    init_containers: Vec<Container<'a>>,
+    pub init_containers: Vec<Container<'a>>,
+    #[serde(borrow)]
+    pub resources: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub overhead: Option<&'a RawValue>,
     #[serde(deserialize_with = "or_default")]
     host_network: bool,
     #[serde(deserialize_with = "list")]
@@ -171,8 +175,22 @@ pub struct Toleration {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Volume {
+pub struct Volume<'a> {
+    #[serde(borrow)]
+    name: Option<&'a RawValue>,
     pub persistent_volume_claim: Option<ClaimSource>,
+    ephemeral: Option<IgnoredAny>,
+    pub empty_dir: Option<IgnoredAny>,
+}
+
+impl Volume<'_> {
+    /// A generic ephemeral volume has a claim that is named after the pod.
+    pub fn claim(&self, pod: &str) -> Option<String> {
+        if self.ephemeral.is_some() {
+            return Some(format!("{pod}-{}", parse::<String>(self.name?.get()).ok()?));
+        }
+        Some(self.persistent_volume_claim.as_ref()?.claim_name.clone())
+    }
 }
 
 #[derive(Debug, Deserialize)]

@@ -168,7 +168,8 @@ impl Selector {
         let mut pinned = BTreeMap::new();
         for (key, value) in keys.iter().filter_map(|key| labels.get_key_value(key.as_ref())) {
             // A selector that already asks for another value misses the pod, and goes on missing it.
-            if self.match_labels.entry(key.clone()).or_insert_with(|| value.clone()) == value {
+            if self.match_labels.get(key).is_none_or(|asked| asked == value) {
+                self.match_labels.insert(key.clone(), value.clone());
                 pinned.insert(key, value);
             }
         }

@@ -6,9 +6,11 @@ mod harness;
 mod support;
 
 mod audit;
+mod busy_cluster;
 mod chart;
 mod conditions;
 mod drills;
+mod dumps;
 mod faults;
 mod fence;
 mod fit;
@@ -24,8 +26,8 @@ mod repositories;
 mod requests;
 mod rescue;
 mod set_aside;
-mod snapshot;
 mod trust;
+mod upgrades;
 
 use std::path::Path;
 

@@ -10,6 +10,7 @@ mod binaries;
 mod client;
 mod cluster;
 mod connection;
+mod dump;
 pub mod kubelet;
 mod losses;
 mod objects;

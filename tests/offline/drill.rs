@@ -67,19 +67,27 @@ fn room_that_depends_on_the_order_is_not_safe() {
 }
 
 #[test]
-fn a_pod_that_follows_another_is_safe_only_if_there_is_room_wherever_that_goes() {
+fn what_cannot_be_proved_is_sampled_with_the_schedulers_preferences() {
     let near = json!({"affinity": {"podAffinity": {REQUIRED: [term(HOSTNAME)]}}});
-    let pair = [
-        running("Deployment", "api", &asking(1)).on("n0"),
-        running("Deployment", "follower", &with(near, &asking(1))).on("n0"),
-    ];
-    assert_eq!(verdict(ZONED, &pair, "n0"), "disruptive");
-    let tight = [&pair[..], &[running("DaemonSet", "filler", &asking(3)).on("n2")]].concat();
-    assert_begins(&verdict(ZONED, &tight, "n0"), "uncertain");
+    let follower = running("Deployment", "follower", &with(near, &asking(1))).on("n0");
+    let filler = running("DaemonSet", "filler", &asking(3)).on("n2");
+    let said = |objects: &[Vec<Value>]| {
+        let report = cluster(ZONED, objects).drill("n0").0;
+        json!([report["verdict"], report["basis"], report["failedRuns"] == 0])
+    };
+    let api = |spec: Value| running("Deployment", "api", &with(spec, &asking(1))).on("n0");
+    assert_eq!(said(&[api(json!({})), filler.clone()]), json!(["disruptive", "proved", true]));
+    // The follower fits only if the first pod takes the emptier node, which it does unless it prefers the other.
+    assert_eq!(said(&[api(json!({})), follower.clone(), filler.clone()]), json!(["disruptive", "sampled", true]));
+    let in_zone_c =
+        json!({"weight": 1, "preference": {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["c"]}]}});
+    let prefers =
+        json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [in_zone_c]}}});
+    assert_eq!(said(&[api(prefers), follower, filler]), json!(["unsafe", "sampled", false]));
 }
 
 #[test]
-fn a_large_roomy_cluster_is_safe_without_a_search() {
+fn a_large_roomy_cluster_is_safe() {
     let entries: Vec<String> = (0..90).map(|number| format!("ZONE=z{}", number % 3)).collect();
     let entries: Vec<&str> = entries.iter().map(String::as_str).collect();
     let honouring = |key| with(hard(key), &json!({"nodeTaintsPolicy": "Honor"}));

@@ -22,7 +22,7 @@ const LAYERS: [&[&str]; 12] = [
     &["limits", "names", "text"],
 ];
 const FIRST_PURE: &str = "analysis";
-const IMPURE: [&str; 19] = [
+const IMPURE: [&str; 21] = [
     "std::fs",
     "std::io",
     "std::net",
@@ -38,7 +38,9 @@ const IMPURE: [&str; 19] = [
     "tracing",
     "println!",
     "::now(",
-    "rand::",
+    "Rng::new",
+    "fastrand::usize",
+    "fastrand::shuffle",
     "RandomState",
     "thread_local",
     "std::thread",

@@ -10,6 +10,7 @@ mod bundle;
 mod causes;
 mod command_line;
 mod drill;
+mod dumps;
 mod failure_domains;
 mod files;
 mod fix;
@@ -27,6 +28,7 @@ mod repository;
 mod rules;
 mod snapshot;
 mod typist;
+mod upgrade;
 mod worst_case;
 
 use std::io::Write;

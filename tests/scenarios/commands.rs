@@ -9,8 +9,7 @@ use crate::workloads::NAMESPACE;
 
 pub struct Commands<'a> {
     pub cluster: &'a Cluster,
-    /// Flags.
-    pub policy: &'a [&'a str],
+    pub flags: &'a [&'a str],
 }
 
 impl Commands<'_> {
@@ -35,6 +34,36 @@ impl Commands<'_> {
             Ok(read_yaml(&file))
         } else {
             Err(format!("{first:?}\n{second:?}\n{previews:?}"))
+        }
+    }
+
+    /// The check has to hold on the cluster, and on a dump of it.
+    pub fn also_from_a_dump<T>(&self, check: impl Fn(&Commands) -> Result<T, String>) -> Result<T, String> {
+        let live = check(self)?;
+        let dump = self.cluster.dump_as_lists();
+        let flags = [self.flags, &["--from", dump.to_str().unwrap()]].concat();
+        check(&Commands { cluster: self.cluster, flags: &flags }).map_err(|miss| format!("from a dump: {miss}"))?;
+        Ok(live)
+    }
+
+    /// Returns the order of nodes that it gives.
+    pub fn upgrade(&self, wanted: &Value) -> Result<Vec<String>, String> {
+        let flags = wanted["flags"].as_str().unwrap_or_default().split_whitespace();
+        let (code, report) = self.report(&["drill", "--upgrade"].into_iter().chain(flags).collect::<Vec<_>>())?;
+        let workloads = report["workloads"].as_array().unwrap();
+        check_field(workloads, "service", &wanted["service"])?;
+        let blocked: Value =
+            workloads.iter().filter(|one| one["blockedBy"] != json!([])).map(|one| one["name"].clone()).collect();
+        let nodes: u64 =
+            report["nodesToAdd"].as_array().unwrap().iter().map(|one| one["count"].as_u64().unwrap()).sum();
+        let is_right = report["verdict"] == wanted["verdict"]
+            && blocked == *wanted.get("blocked").unwrap_or(&json!([]))
+            && wanted["nodes_to_add"].as_u64().is_none_or(|wanted| wanted == nodes)
+            && code == i32::from(wanted["verdict"] == "unsafe" || wanted["verdict"] == "uncertain");
+        if is_right {
+            Ok(serde_json::from_value(report["order"].clone()).unwrap())
+        } else {
+            Err(format!("exit {code}: {report}"))
         }
     }
 
@@ -69,14 +98,18 @@ impl Commands<'_> {
 
     fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_spreadguard"));
-        command.args(words).args(self.policy).arg("--kubeconfig").arg(&self.cluster.kubeconfig);
+        command.args(words).args(self.flags).arg("--kubeconfig").arg(&self.cluster.kubeconfig);
         command
     }
 
     fn run(&self, words: &[&str]) -> Result<(i32, Vec<Value>), String> {
+        self.report(words).map(|(code, report)| (code, report["workloads"].as_array().unwrap().clone()))
+    }
+
+    fn report(&self, words: &[&str]) -> Result<(i32, Value), String> {
         let output = self.command(words).args(["-o", "json"]).output().unwrap();
         match (output.status.code(), serde_json::from_slice::<Value>(&output.stdout)) {
-            (Some(code @ (0 | 1)), Ok(report)) => Ok((code, report["workloads"].as_array().unwrap().clone())),
+            (Some(code @ (0 | 1)), Ok(report)) => Ok((code, report)),
             _ => Err(String::from_utf8_lossy(&output.stderr).into_owned()),
         }
     }

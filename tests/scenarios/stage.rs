@@ -25,6 +25,8 @@ struct Stage<'a> {
     losses: Losses,
     /// Made at `create`, and checked after the next `expect`.
     forecasts: Vec<Forecast>,
+    /// From the last `expect_upgrade`.
+    order: Vec<String>,
 }
 
 pub fn play(scenario: &Value) -> Result<(), String> {
@@ -44,6 +46,7 @@ pub fn play(scenario: &Value) -> Result<(), String> {
         mode: scenario.get("mode").cloned().unwrap_or("enforce".into()),
         losses: Losses::watch(&cluster, WORKLOAD_LABEL),
         forecasts: Vec::new(),
+        order: Vec::new(),
     };
     if let Some(seconds) = scenario["shut_down"].as_u64() {
         for workload in &mut stage.workloads {
@@ -92,7 +95,7 @@ impl Stage<'_> {
 
     fn step(&mut self, verb: &str, argument: &Value) -> Result<(), String> {
         let cluster = self.cluster;
-        let commands = Commands { cluster, policy: &self.policy };
+        let commands = Commands { cluster, flags: &self.policy };
         let node = || argument.as_str().unwrap();
         let nodes = || argument.as_array().unwrap().iter().map(|node| node.as_str().unwrap());
         let by_node = || argument.as_object().unwrap().iter();
@@ -134,6 +137,10 @@ impl Stage<'_> {
                 cluster.cordon(node(), true);
                 cluster.pods_on(node()).iter().for_each(|pod| cluster.remove(pod));
             }
+            "upgrade" if argument.is_null() => {
+                assert!(!self.order.is_empty(), "no drill has given an order");
+                return self.order.iter().try_for_each(|node| self.upgrade(node, expect::GIVE_UP));
+            }
             "upgrade" => return nodes().try_for_each(|node| self.upgrade(node, expect::GIVE_UP)),
             "lose" => nodes().for_each(|node| cluster.lose(node)),
             "taint" => by_node().for_each(|(node, key)| cluster.taint(node, key.as_str().unwrap())),
@@ -158,9 +165,10 @@ impl Stage<'_> {
             "expect" => return self.expect(argument),
             "expect_warnings" => return self.expect_warnings(argument),
             "expect_preview" => return commands.preview(&self.manifests(), argument),
-            "expect_audit" => return retry(|| commands.audit(argument)),
-            "expect_state" => return retry(|| commands.state(argument)),
-            "expect_drill" => return commands.drill(argument),
+            "expect_audit" => return retry(|| commands.also_from_a_dump(|commands| commands.audit(argument))),
+            "expect_state" => return retry(|| commands.also_from_a_dump(|commands| commands.state(argument))),
+            "expect_drill" => return commands.also_from_a_dump(|commands| commands.drill(argument)),
+            "expect_upgrade" => self.order = commands.also_from_a_dump(|commands| commands.upgrade(argument))?,
             "expect_stuck" => {
                 return self.upgrade(node(), STUCK).err().map(drop).ok_or_else(|| "the drain finished".to_owned());
             }

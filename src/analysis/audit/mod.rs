@@ -137,7 +137,8 @@ pub fn audit(
         progress(done, subjects.len());
         auditor.judge(subject, scope.target.is_some())
     });
-    let mut workloads: Vec<WorkloadAudit> = each.collect();
+    let mut workloads: Vec<WorkloadAudit> = Vec::with_capacity(subjects.len());
+    workloads.extend(each);
     workloads.sort_by_cached_key(WorkloadAudit::rank);
     let all = snapshot.topology.all();
     let away = all.iter().filter_map(|node| Some(AwayNode { name: node.name.to_string(), away: node.absence()? }));

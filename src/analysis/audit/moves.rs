@@ -6,7 +6,6 @@ use super::advice::{Action, Advice, opt_in};
 use crate::analysis::rebalance::{Move, MovePlanner};
 use crate::analysis::{LiveCluster, WorkloadReport};
 use crate::names::REBALANCE_LABEL;
-use crate::snapshot::Snapshot;
 use crate::workload::{Field, Namespace};
 
 const MOST_SHOWN: usize = 10;
@@ -45,13 +44,13 @@ impl Moves {
     pub fn of(planner: &mut MovePlanner) -> Self {
         let snapshot = planner.live.snapshot;
         let group = planner.group;
-        let is_asked_for = is_asked_for(snapshot, &planner.assessment.written.namespace);
+        let is_asked_for = snapshot.asks_for_rebalancing(&planner.assessment.written.namespace);
         let (all, blocker) = planner.plan_moves(MOST_SHOWN);
         let has_any = !all.is_empty();
         let own = all.into_iter().filter(|one| group.members.contains(&one.pod));
         let steps = own.map(|Move { pod, key, steering, feasible_nodes, .. }| PlannedMove {
             pod: snapshot.pods[pod].name.clone(),
-            from: snapshot.pods[pod].node.clone(),
+            from: snapshot.pods[pod].node.to_string(),
             to: snapshot.topology.node_at(feasible_nodes[0]).name.to_string(),
             key,
             why: steering.why,
@@ -90,8 +89,4 @@ impl Moves {
         opt_in(snapshot, namespace, &mut commands, &mut caveats);
         Some(Advice { commands, caveat: Some(caveats.join("; ")), needs_no_restart: false })
     }
-}
-
-fn is_asked_for(snapshot: &Snapshot, namespace: &str) -> bool {
-    snapshot.enforces_in(namespace) && snapshot.namespaces.get(namespace).is_some_and(Namespace::rebalances)
 }

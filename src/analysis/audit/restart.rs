@@ -135,8 +135,8 @@ impl Restart<'_, '_> {
     /// An error says why it stays Pending.
     fn schedule(&mut self, position: usize, pod: &Pod, placement: &Placement) -> Result<usize, String> {
         let to_place = self.simulation.to_place(pod, placement);
-        let state = self.simulation.pre_filter(to_place);
-        let node = self.simulation.schedule(position, &state, self.pods);
+        let state = self.simulation.pre_score(to_place);
+        let node = self.simulation.schedule(position, &state);
         node.ok_or_else(|| summary(&self.simulation.failed_filters(to_place), self.simulation.topology.all()))
     }
 }

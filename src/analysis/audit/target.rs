@@ -1,5 +1,6 @@
 //! Which workloads an audit is about.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
@@ -27,7 +28,7 @@ pub struct Target {
 }
 
 pub(super) struct Selection<'a> {
-    pub name: WorkloadRef,
+    pub name: Cow<'a, WorkloadRef>,
     /// For a DaemonSet, its pods that have no node.
     pub group: Option<&'a WorkloadPods>,
     pub daemon_set: Option<&'a PodTemplate>,
@@ -65,23 +66,15 @@ impl Scope<'_> {
     /// An error names the nearest to a target that does not exist.
     pub(super) fn subjects(self, snapshot: &Snapshot) -> Result<Vec<Selection<'_>>, String> {
         let is_in_scope = |namespace: &str| self.namespace.is_none_or(|only| only == namespace);
-        let mut all: BTreeMap<WorkloadRef, Selection> = BTreeMap::new();
-        let subject = |name: &WorkloadRef| Selection {
-            name: name.clone(),
-            group: snapshot.workloads.get(name),
-            daemon_set: None,
-            pod: None,
-        };
-        all.extend(
-            snapshot
-                .workloads
-                .keys()
-                .filter(|name| is_in_scope(&name.namespace))
-                .map(|name| (name.clone(), subject(name))),
-        );
+        let mut all: BTreeMap<Cow<WorkloadRef>, Selection> = BTreeMap::new();
+        for (name, group) in snapshot.workloads.iter().filter(|(name, _)| is_in_scope(&name.namespace)) {
+            let name = Cow::Borrowed(name);
+            all.insert(name.clone(), Selection { name, group: Some(group), daemon_set: None, pod: None });
+        }
         for template in snapshot.daemon_sets.iter().filter(|template| is_in_scope(&template.namespace)) {
-            let name = WorkloadRef::of(template);
-            all.insert(name.clone(), Selection { daemon_set: Some(template), ..subject(&name) });
+            let name: Cow<WorkloadRef> = Cow::Owned(WorkloadRef::of(template));
+            let group = snapshot.workloads.get(&name);
+            all.insert(name.clone(), Selection { name, group, daemon_set: Some(template), pod: None });
         }
         let Some(target) = self.target else { return Ok(all.into_values().collect()) };
 

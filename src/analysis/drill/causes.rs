@@ -4,12 +4,20 @@ use super::evictions::Recreation;
 use super::run::{DrillRun, PodState};
 use crate::analysis::LiveCluster;
 use crate::policy::NodeAutoscaling;
-use crate::scheduler::summary;
-use crate::snapshot::ClaimLifetime;
-use crate::workload::Kind;
+use crate::scheduler::{PdbStatus, advice, summary};
+use crate::snapshot::{ClaimLifetime, Pod};
+use crate::workload::{Kind, OwnerRef, Placement};
+
+/// Why a pod is left on its node or without a replacement.
+pub(super) struct Cause {
+    pub reason: String,
+    /// For a PDB that blocks the drain, a clause that says why it does.
+    pub why_blocked: Option<String>,
+    pub advice: Option<String>,
+}
 
 /// What is not modelled, and could change this evicted pod's impact.
-pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec<&'static str> {
+pub(super) fn doubts(run: &DrillRun, position: usize, is_fault: bool, live: &LiveCluster) -> Vec<&'static str> {
     let snapshot = live.snapshot;
     let evicted = &run.evictions.evicted_pods[position];
     let Some(state) = evicted.states().next() else { return Vec::new() };
@@ -20,6 +28,9 @@ pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec
     let mut doubts = Vec::new();
     if run.simulation.tolerates_the_absence(state) {
         doubts.push("it tolerates the node's taint, and may be put back there");
+    }
+    if run.may_preempt[position] {
+        doubts.push("the scheduler may evict pods of lower priority to place it");
     }
     if !settings.is_kube_scheduler(&template.scheduler_name) {
         doubts.push("another scheduler places it");
@@ -32,13 +43,16 @@ pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec
     if template.has_scheduling_group {
         doubts.push("it has a schedulingGroup, which is placed as a whole");
     }
+    if !pod.claims.is_empty() && snapshot.claims(&pod.namespace, &[]).is_none() {
+        doubts.push("its volumes were not read, and they may tie it to a node");
+    }
     if template.claims_devices {
         doubts.push("it claims devices, which are not modelled");
     }
     if snapshot.unlisted_resources(pod).next().is_some() {
         doubts.push("it uses a resource that its node does not list, so it is not known which nodes have it");
     }
-    if !template.owner.iter().all(|owner| settings.recreates(owner) || Kind::of(owner) == Some(Kind::Job)) {
+    if !template.owner.iter().all(|owner| settings.recreates(owner) || replaces_its_pod(owner)) {
         doubts.push("its owner is not known to replace a pod; if it does, list it in the policy's owners.recreating");
     }
     if needs_a_static_volume(run, position)
@@ -46,7 +60,7 @@ pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec
     {
         doubts.push("several replacements need a free PersistentVolume, and there may not be one for each");
     }
-    if run.is_pending(position) {
+    if is_fault && run.is_pending(position) {
         let usable = snapshot.topology.usable(&template.placement, &template.tolerations);
         if NodeAutoscaling::of(&usable, settings) != NodeAutoscaling::Fixed {
             doubts.push("an autoscaler may bring a node for it");
@@ -58,6 +72,11 @@ pub(super) fn doubts(run: &DrillRun, position: usize, live: &LiveCluster) -> Vec
         );
     }
     doubts
+}
+
+/// These are not among the policy's owners that recreate, since rescue and rebalancing must leave their pods alone.
+fn replaces_its_pod(owner: &OwnerRef) -> bool {
+    Kind::of(owner) == Some(Kind::Job) || (owner.kind == "CatalogSource" && owner.group() == "operators.coreos.com")
 }
 
 /// Whether its replacement gets a new claim, of a class whose volumes are made by hand.
@@ -85,43 +104,99 @@ fn is_drawn_to_evicted_pods(run: &DrillRun, position: usize) -> bool {
     }
 }
 
-pub(super) fn cause(run: &DrillRun, position: usize, live: &LiveCluster) -> Option<String> {
+pub(super) fn cause(run: &DrillRun, position: usize, live: &LiveCluster) -> Option<Cause> {
     let evicted = &run.evictions.evicted_pods[position];
     let pod = run.pod(evicted);
-    Some(match (run.steps[position], &evicted.recreation, &evicted.pdbs[..]) {
-        (PodState::Placed(_), ..) => return None,
-        (PodState::Staying, _, [only]) => {
-            let effect = match only.desired_healthy() {
-                Some(least) => format!("{least} must stay ready, and no more than {} are", run.ready_under(only)),
-                None => "it allows no eviction at all".to_owned(),
-            };
-            format!("the PodDisruptionBudget {} ({}) blocks the drain: {effect}", only.pdb.name, only.pdb.demand())
+    let (reason, advice) = match (run.steps[position], &evicted.recreation) {
+        (PodState::Placed(_), _) | (PodState::Gone, Recreation::WasPending | Recreation::WithItsNode) => return None,
+        (PodState::Staying, _) => return Some(of_a_block(run, &evicted.pdbs)),
+        (_, Recreation::NoOwner) if evicted.is_lost => ("it has no owner, so it is gone for good".to_owned(), None),
+        (_, Recreation::NoOwner) => {
+            ("it has no owner: `kubectl drain` needs --force, and it is then gone for good".to_owned(), None)
         }
-        (PodState::Staying, ..) => {
-            "two PodDisruptionBudgets cover its pods, so the Eviction API refuses them".to_owned()
+        (_, Recreation::JobFails) => {
+            ("the Job fails: its backoffLimit or podFailurePolicy allows no retry for these pods".to_owned(), None)
         }
-        (_, Recreation::NoOwner, _) if evicted.is_lost => "it has no owner, so it is gone for good".to_owned(),
-        (_, Recreation::NoOwner, _) => {
-            "it has no owner: `kubectl drain` needs --force, and it is then gone for good".to_owned()
+        (_, Recreation::NotEvicted(why)) => (
+            format!("{} is not replaced until its node is deleted: {why}", pod.name),
+            Some("delete the lost nodes, or taint them node.kubernetes.io/out-of-service"),
+        ),
+        (_, Recreation::Pinned) => {
+            (format!("its template names the node {}", pod.node), Some("remove nodeName from its template"))
         }
-        (_, Recreation::JobFails, _) => {
-            "the Job fails: its backoffLimit or podFailurePolicy allows no retry for these pods".to_owned()
+        (_, Recreation::Awaits(member)) => {
+            (format!("{} is not created until {member} is ready", pod.name), Some("get that member ready first"))
         }
-        (_, Recreation::NotEvicted(why), _) => format!("{} is not replaced until its node is deleted: {why}", pod.name),
-        (_, Recreation::Pinned, _) => format!("its template names the node {}", pod.node),
-        (_, Recreation::Awaits(member), _) => format!("{} is not created until {member} is ready", pod.name),
-        _ if !run.is_pending(position) => format!("{} is not created until the members before it run", pod.name),
-        (_, Recreation::Replaced { may_wait, .. }, _) => {
-            let pod = &live.snapshot.replacement_of(pod);
-            let rules = live.admit(pod, live.snapshot.enforces_in(&pod.namespace));
-            let is_rescued_later = *may_wait && rules.after_rescue.is_some();
-            let placement = rules.after_rescue.filter(|_| !may_wait).unwrap_or(rules.placement);
-            let why = summary(
-                &run.simulation.failed_filters(run.simulation.to_place(pod, &placement)),
-                run.simulation.topology.all(),
-            );
-            let until = if is_rescued_later { " until its node is back, or rescue.after has passed" } else { "" };
-            format!("the replacement of {} stays Pending{until}: {why}", pod.name)
+        _ if !run.is_pending(position) => {
+            (format!("{} is not created until the members before it run", pod.name), None)
         }
-    })
+        (_, Recreation::Replaced { may_wait, .. }) => return Some(of_a_pending_pod(run, position, *may_wait, live)),
+    };
+    Some(Cause { reason, why_blocked: None, advice: advice.map(str::to_owned) })
+}
+
+/// The replacement of an evicted pod, its last rules, and whether rescue would soften those after a wait.
+pub(super) fn replacement(
+    run: &DrillRun,
+    position: usize,
+    may_wait: bool,
+    live: &LiveCluster,
+) -> (Pod, Placement, bool) {
+    let pod = live.snapshot.replacement_of(run.pod(&run.evictions.evicted_pods[position]));
+    let rules = live.admit(&pod, live.snapshot.enforces_in(&pod.namespace));
+    match rules.after_rescue {
+        Some(softened) if !may_wait => (pod, softened, false),
+        softened => (pod, rules.placement, softened.is_some()),
+    }
+}
+
+fn of_a_pending_pod(run: &DrillRun, position: usize, may_wait: bool, live: &LiveCluster) -> Cause {
+    let simulation = &*run.simulation;
+    let (pod, placement, is_rescued_later) = replacement(run, position, may_wait, live);
+    let failed_filters = simulation.failed_filters(simulation.to_place(&pod, &placement));
+    let why = summary(&failed_filters, simulation.existing_nodes());
+    let until = if is_rescued_later { " until its node is back, or rescue.after has passed" } else { "" };
+    let advice = if run.is_tied_to_a_deleted_node(position) {
+        Some("upgrade that node in place, or first move the pod and its data off it".to_owned())
+    } else {
+        advice(&failed_filters, simulation.existing_nodes())
+    };
+    Cause { reason: format!("the replacement of {} stays Pending{until}: {why}", pod.name), why_blocked: None, advice }
+}
+
+fn of_a_block(run: &DrillRun, pdbs: &[&PdbStatus]) -> Cause {
+    let [status] = pdbs else {
+        return Cause {
+            reason: "two PodDisruptionBudgets cover its pods, so the Eviction API refuses them".to_owned(),
+            why_blocked: Some("the Eviction API refuses a pod that two of them cover".to_owned()),
+            advice: Some("change their selectors, so that only one covers each pod".to_owned()),
+        };
+    };
+    let ready = run.ready_under(status);
+    let demand = status.pdb.demand();
+    let effect = match status.desired_healthy() {
+        Some(least) => format!("{least} must stay ready, and no more than {ready} are"),
+        None => "it allows no eviction at all".to_owned(),
+    };
+    let mut evicted_pods = run.evictions.evicted_pods.iter().enumerate();
+    let waiting = evicted_pods.find(|(position, evicted)| run.is_pending(*position) && evicted.is_under(status));
+    let (why_blocked, advice) = if status.never_allows() {
+        (
+            format!("with {demand} it has no pod to spare"),
+            Some("give the PodDisruptionBudget maxUnavailable: 1, or add a replica"),
+        )
+    } else if let Some((_, evicted)) = waiting {
+        // That pod's own cause has the advice.
+        (format!("the replacement of {} finds no node", run.pod(evicted).name), None)
+    } else {
+        (
+            format!("only {ready} of its pods are ready"),
+            Some("get its other pods ready first; `audit` says why they are not"),
+        )
+    };
+    Cause {
+        reason: format!("the PodDisruptionBudget {} ({demand}) blocks the drain: {effect}", status.pdb.name),
+        why_blocked: Some(why_blocked),
+        advice: advice.map(str::to_owned),
+    }
 }

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use crate::analysis::LiveCluster;
 use crate::policy::levels;
+use crate::scheduler::SimulatedCluster;
 use crate::snapshot::keys::HOSTNAME;
-use crate::snapshot::{LevelKind, Nodes, Topology};
+use crate::snapshot::{LevelKind, NodeAbsence, Nodes, Topology};
 use crate::text::nearest;
 
 #[derive(Clone)]
@@ -17,6 +18,8 @@ pub struct Disruption<'a> {
     pub domains: Vec<String>,
     pub drained: Nodes<'a>,
     pub lost: Nodes<'a>,
+    /// Those of `lost` that go with their failure domain, so that a new node like them would go too.
+    pub lost_with_their_domain: Nodes<'a>,
 }
 
 /// The value of `--lose`.
@@ -46,6 +49,13 @@ impl FromStr for LostLabel {
 }
 
 impl<'a> Disruptions<'a> {
+    pub fn all(&self) -> &[Disruption<'a>] {
+        match self {
+            Self::One(event) => std::slice::from_ref(event),
+            Self::Ranked(events) => events,
+        }
+    }
+
     /// The nodes and labels that are named go at once, together with each value of a key that is named without one.
     /// An error names the nearest to a node or label that is unknown.
     pub fn asked_for(live: &LiveCluster<'a>, drain: &[String], lose: &[LostLabel]) -> Result<Self, String> {
@@ -54,12 +64,8 @@ impl<'a> Disruptions<'a> {
             return Ok(Self::Ranked(usual(live)));
         }
         let mut common = Disruption::nothing(topology);
-        for name in drain.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)) {
-            let Some(node) = topology.position(name) else {
-                let hint = nearest(name, topology.all().iter().map(|node| &*node.name)).unwrap_or_default();
-                return Err(format!("--drain: there is no node {name}; the nearest is {hint}"));
-            };
-            common = common.draining(topology, node);
+        for name in drain {
+            common = common.draining(topology, find_node(topology, "--drain", name)?);
         }
         let mut in_turn = Vec::new();
         for LostLabel { key, value } in lose {
@@ -84,6 +90,15 @@ impl<'a> Disruptions<'a> {
             in_turn.into_iter().flat_map(|key| values(topology, key).into_iter().map(move |value| (key, value)));
         Ok(Self::Ranked(labels.map(|(key, value)| common.clone().losing(topology, key, value)).collect()))
     }
+}
+
+/// The position of a node that a flag names. An error names the nearest.
+pub(super) fn find_node(topology: &Topology, flag: &str, name: &str) -> Result<usize, String> {
+    let name = name.strip_prefix("node/").unwrap_or(name);
+    topology.position(name).ok_or_else(|| {
+        let hint = nearest(name, topology.all().iter().map(|node| &*node.name)).unwrap_or_default();
+        format!("{flag}: there is no node {name}; the nearest is {hint}")
+    })
 }
 
 /// The drain of each node, and the loss of each domain of every level.
@@ -112,8 +127,20 @@ fn values<'a>(topology: &'a Topology, key: &str) -> Vec<&'a str> {
 }
 
 impl<'a> Disruption<'a> {
-    fn nothing(topology: &'a Topology) -> Self {
-        Self { name: String::new(), domains: Vec::new(), drained: topology.none(), lost: topology.none() }
+    pub(super) fn nothing(topology: &'a Topology) -> Self {
+        Self {
+            name: String::new(),
+            domains: Vec::new(),
+            drained: topology.none(),
+            lost: topology.none(),
+            lost_with_their_domain: topology.none(),
+        }
+    }
+
+    /// In place of any that were away before.
+    pub(super) fn take_nodes_away(&self, simulation: &mut SimulatedCluster<'a>) {
+        let away = [(self.drained.clone(), NodeAbsence::Cordoned), (self.lost.clone(), NodeAbsence::Down)];
+        simulation.take_away(away.into_iter().filter(|(nodes, _)| !nodes.is_empty()).collect());
     }
 
     fn draining(mut self, topology: &Topology, node: usize) -> Self {
@@ -125,7 +152,11 @@ impl<'a> Disruption<'a> {
     fn losing(mut self, topology: &'a Topology, key: &str, value: &str) -> Self {
         self.add_flag(&format!("--lose {key}={value}"));
         self.domains.extend(LevelKind::of(key).and_then(LevelKind::word).map(|level| format!("{level} {value}")));
-        self.lost = self.lost.or(&topology.all().labelled(&[(key, value)].into_iter().collect()));
+        let nodes = topology.all().labelled(&[(key, value)].into_iter().collect());
+        self.lost = self.lost.or(&nodes);
+        if key != HOSTNAME {
+            self.lost_with_their_domain = self.lost_with_their_domain.or(&nodes);
+        }
         self
     }
 

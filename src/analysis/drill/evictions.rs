@@ -1,18 +1,21 @@
 //! The pods that an event moves, and the rules that their replacements have.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::Disruption;
 use super::node_lifecycle::nodes_not_evicted;
 use crate::analysis::{LiveCluster, SiblingGroup};
 use crate::scheduler::{PdbStatus, PreFilterState, SimulatedCluster, is_instance_manager};
-use crate::snapshot::{Nodes, Pod, Snapshot, Taint, WorkloadRef};
+use crate::snapshot::{Nodes, Pod, Taint, WorkloadRef};
 use crate::workload::{Kind, ordinal};
 
 pub(super) struct Evictions<'a> {
     /// Those that are not replaced come first: that is the worst order for a PDB.
     pub evicted_pods: Vec<EvictedPod<'a>>,
     pub workloads: Vec<&'a WorkloadRef>,
+    /// For each of those, its part of `evicted_pods`.
+    pub pods_of: Vec<Range<usize>>,
     pub pending_pods: Rc<[PendingPod<'a>]>,
     pub lowest_priority: i32,
 }
@@ -21,11 +24,12 @@ pub(super) struct Evictions<'a> {
 pub(super) struct PendingPod<'a> {
     pub pod: usize,
     pub state: PreFilterState<'a>,
-    /// Whether it only waits for a terminating pod, and so will become ready.
-    pub only_waits: bool,
+    /// Whether the filters say why it has no node. Only then is it known to run once one of them lets it in.
+    pub becomes_ready: bool,
     pub pdbs: Vec<&'a PdbStatus<'a>>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts about a pod")]
 pub(super) struct EvictedPod<'a> {
     /// Its position in the snapshot, which its replacement takes over.
     pub pod: usize,
@@ -33,6 +37,9 @@ pub(super) struct EvictedPod<'a> {
     /// A position in [`Evictions::workloads`].
     pub workload: usize,
     pub pdbs: Vec<&'a PdbStatus<'a>>,
+    pub is_ready: bool,
+    /// Whether it left its node in an earlier drain of an upgrade, and has had no other since.
+    pub was_evicted: bool,
     /// Whether it goes with its node, whatever its PDBs say.
     pub is_lost: bool,
     /// Whether so many nodes of its zone are down that Kubernetes evicts nothing there.
@@ -45,6 +52,10 @@ pub(super) struct EvictedPod<'a> {
 pub(super) enum Recreation<'a> {
     /// It has no owner.
     NoOwner,
+    /// It has no owner, and has a PDB. In an upgrade, something is taken to make it again when its node is back.
+    WithItsNode,
+    /// It was Pending before the drill, and is one of the [`PendingPod`]s again.
+    WasPending,
     /// Its Job fails with it.
     JobFails,
     /// It stays on its lost node, for this reason, and so nothing replaces it.
@@ -67,6 +78,10 @@ impl<'a> EvictedPod<'a> {
     /// Whether nothing is meant to take its place.
     pub fn ends_for_good(&self) -> bool {
         matches!(self.recreation, Recreation::NoOwner | Recreation::JobFails)
+    }
+
+    pub fn is_under(&self, status: &PdbStatus) -> bool {
+        self.pdbs.iter().any(|own| std::ptr::eq(own.pdb, status.pdb))
     }
 
     /// The rules that its replacement has, and those of the next if that is rescued.
@@ -92,56 +107,98 @@ impl<'a> EvictedPod<'a> {
 /// What all events share.
 pub(super) struct EvictionPlanner<'a> {
     live: &'a LiveCluster<'a>,
-    by_node: Vec<Vec<usize>>,
+    /// Whether drained nodes come back, or are replaced.
+    is_upgrade: bool,
     nodes_with_daemons: Nodes<'a>,
     /// By spec, for pods that have its labels and no claim.
+    typical_replacements: Vec<Option<Rc<Replacement<'a>>>>,
+    /// By pod.
     replacements: Vec<Option<Rc<Replacement<'a>>>>,
     pending_pods: Rc<[PendingPod<'a>]>,
     lowest_priority: i32,
 }
 
 impl<'a> EvictionPlanner<'a> {
-    pub fn new(live: &'a LiveCluster<'a>, simulation: &mut SimulatedCluster<'a>) -> Self {
+    /// The terminating pods leave `simulation`.
+    pub fn new(live: &'a LiveCluster<'a>, simulation: &mut SimulatedCluster<'a>, is_upgrade: bool) -> Self {
         let snapshot = live.snapshot;
-        let waiting = live.let_terminating_pods_leave(simulation);
-        let mut by_node = vec![Vec::new(); simulation.topology.len()];
+        let topology = simulation.topology;
+        let is_real = |node: &usize| !snapshot.added_nodes.iter().any(|name| **name == *topology.node_at(*node).name);
         let mut pending_pods = Vec::new();
-        for (position, pod) in snapshot.pods.iter().enumerate().filter(|(_, pod)| !pod.is_terminating) {
-            let spec = snapshot.spec_of(pod);
-            if let Some(node) = simulation.node_of(position)
-                && !spec.stays_with_its_node()
-                && !is_instance_manager(&spec.template)
-            {
-                by_node[node].push(position);
-            } else if pod.node.is_empty() {
-                // No event frees room on a node that stays, so one that has none now never will.
-                let state = simulation.pre_filter(simulation.to_place(pod, &spec.template.placement));
-                let has_resources =
-                    state.selectable.positions().any(|node| simulation.has_resources(&state.request, node));
-                if has_resources {
-                    let pdbs = live.pdbs.of_pod(position);
-                    pending_pods.push(PendingPod {
-                        pod: position,
-                        state,
-                        only_waits: waiting.contains(&position),
-                        pdbs,
-                    });
-                }
-            }
+        for (position, pod) in
+            snapshot.pods.iter().enumerate().filter(|(_, pod)| !pod.is_terminating && pod.node.is_empty())
+        {
+            let state = simulation.pre_score(simulation.to_place(pod, &snapshot.spec_of(pod).template.placement));
+            let becomes_ready =
+                pod.unschedulable_message.is_some() && !simulation.feasible_nodes(&state).iter().any(is_real);
+            pending_pods.push(PendingPod { pod: position, state, becomes_ready, pdbs: live.pdbs.of_pod(position) });
         }
-        let lowest_priority = snapshot.pods.iter().map(|pod| pod.priority).min().unwrap_or(0);
-        let replacements = vec![None; snapshot.specs.len()];
+        live.leaving_pods().into_iter().for_each(|pod| simulation.remove(pod));
+        if !is_upgrade {
+            // No event frees resources on a node that stays, so a pod that finds none now never will.
+            pending_pods.retain(|PendingPod { state, .. }| {
+                state.selectable.positions().any(|node| simulation.has_resources(&state.request, node))
+            });
+        }
         let daemons = snapshot.pods.iter().filter(|pod| snapshot.spec_of(pod).workload.kind == Kind::DaemonSet.name());
-        let nodes_with_daemons =
-            simulation.topology.none().with(daemons.filter_map(|pod| simulation.topology.position(&pod.node)));
-        Self { live, by_node, nodes_with_daemons, replacements, pending_pods: pending_pods.into(), lowest_priority }
+        Self {
+            live,
+            is_upgrade,
+            nodes_with_daemons: topology.none().with(daemons.filter_map(|pod| topology.position(&pod.node))),
+            typical_replacements: vec![None; snapshot.specs.len()],
+            replacements: vec![None; snapshot.pods.len()],
+            pending_pods: pending_pods.into(),
+            lowest_priority: snapshot.pods.iter().map(|pod| pod.priority).min().unwrap_or(0),
+        }
     }
 
-    pub fn evictions(&mut self, event: &Disruption<'a>, simulation: &SimulatedCluster<'a>) -> Evictions<'a> {
+    /// The pods that have to leave these nodes, each with its node.
+    pub fn pods_to_evict(&self, nodes: &Nodes, simulation: &SimulatedCluster) -> Vec<(usize, usize)> {
         let snapshot = self.live.snapshot;
-        let away = event.drained.clone().or(&event.lost);
-        let on_nodes = away.positions().flat_map(|node| self.by_node[node].iter().map(move |pod| (*pod, node)));
-        let mut leaving: Vec<(usize, usize)> = on_nodes.collect();
+        let all = nodes.positions().flat_map(|node| simulation.pods_on(node).iter().map(move |pod| (*pod, node)));
+        let leaving = all.filter(|(position, _)| {
+            let pod = &snapshot.pods[*position];
+            let spec = snapshot.spec_of(pod);
+            !pod.is_terminating && !spec.stays_with_its_node() && !is_instance_manager(&spec.template)
+        });
+        leaving.collect()
+    }
+
+    /// A pod that was Pending is ready once it has a node.
+    fn is_ready(&self, position: usize, simulation: &SimulatedCluster) -> bool {
+        let pod = &self.live.snapshot.pods[position];
+        let has_started = |pending: &PendingPod| pending.pod == position && pending.becomes_ready;
+        pod.is_ready || (simulation.node_of(position).is_some() && self.pending_pods.iter().any(has_started))
+    }
+
+    /// The earliest member of a StatefulSet that is not ready.
+    fn first_member_down(&self, name: &WorkloadRef, simulation: &SimulatedCluster) -> Option<&'a Pod> {
+        if name.kind != Kind::StatefulSet.name() {
+            return None;
+        }
+        let snapshot = self.live.snapshot;
+        let down = snapshot.workloads.get(name)?.members.iter().filter(|member| !self.is_ready(**member, simulation));
+        down.map(|member| &snapshot.pods[*member]).min_by_key(|pod| ordinal(&pod.name))
+    }
+
+    /// Whether rescue would leave this pod to wait for its node, if it were the only one of its workload to go.
+    fn lets_wait(&self, pod: &Pod) -> bool {
+        let snapshot = self.live.snapshot;
+        let workload = &snapshot.workloads[&snapshot.spec_of(pod).workload];
+        let availability = self.live.availability(workload, SiblingGroup::alone(workload));
+        availability.is_some_and(|now| now.without(usize::from(snapshot.is_serving(pod))).lets_a_member_wait())
+    }
+
+    /// `waiting` are the pods that earlier drains have left without a node, each with the node that it had.
+    pub fn evictions(
+        &mut self,
+        event: &Disruption<'a>,
+        waiting: &[(usize, usize)],
+        simulation: &SimulatedCluster<'a>,
+    ) -> Evictions<'a> {
+        let snapshot = self.live.snapshot;
+        let mut leaving = self.pods_to_evict(&event.drained.clone().or(&event.lost), simulation);
+        leaving.extend(waiting);
         leaving.sort_by_cached_key(|(position, _)| {
             let pod = &snapshot.pods[*position];
             let spec = snapshot.spec_of(pod);
@@ -150,18 +207,14 @@ impl<'a> EvictionPlanner<'a> {
 
         let mut evicted_pods: Vec<EvictedPod> = Vec::with_capacity(leaving.len());
         let mut workloads: Vec<&WorkloadRef> = Vec::new();
+        let mut pods_of = Vec::new();
         let not_evicted = nodes_not_evicted(simulation.topology, &event.lost);
         let name_of = |position: usize| &snapshot.spec_of(&snapshot.pods[position]).workload;
         for siblings in leaving.chunk_by(|a, b| name_of(a.0) == name_of(b.0)) {
             let name = name_of(siblings[0].0);
-            let down = first_member_down(snapshot, name);
+            let down = self.first_member_down(name, simulation);
             let job_fails = snapshot.job_retries.get(name).is_some_and(|retries| siblings.len() > *retries);
-            let workload = &snapshot.workloads[name];
-            let availability = self.live.availability(workload, SiblingGroup::alone(workload));
-            let lets_one_wait = siblings.len() == 1
-                && availability.is_some_and(|now| {
-                    now.without(usize::from(snapshot.is_serving(&snapshot.pods[siblings[0].0]))).lets_a_member_wait()
-                });
+            pods_of.push(evicted_pods.len()..evicted_pods.len() + siblings.len());
             for (rank, (position, node)) in siblings.iter().copied().enumerate() {
                 let pod = &snapshot.pods[position];
                 let spec = snapshot.spec_of(pod);
@@ -170,8 +223,12 @@ impl<'a> EvictionPlanner<'a> {
                 let is_eviction_paused = not_evicted.set.contains(node);
                 // A member is replaced only once its node is deleted, whether or not anything was evicted.
                 let is_member = spec.template.owner_kind() == Some(Kind::StatefulSet);
-                let recreation = if spec.template.owner.is_none() {
-                    Recreation::NoOwner
+                let pdbs = self.live.pdbs.during_a_drain(snapshot, position);
+                let was_evicted = simulation.node_of(position).is_none();
+                let recreation = if pod.node.is_empty() {
+                    Recreation::WasPending
+                } else if spec.template.owner.is_none() {
+                    if self.is_upgrade && !pdbs.is_empty() { Recreation::WithItsNode } else { Recreation::NoOwner }
                 } else if is_eviction_paused && !is_member {
                     Recreation::NotEvicted("most nodes of its zone are down, so Kubernetes evicts nothing there")
                 } else if is_lost && Taint::is_outage_tolerated_for_ever(&spec.template.tolerations) {
@@ -188,14 +245,17 @@ impl<'a> EvictionPlanner<'a> {
                 {
                     Recreation::Awaits(&first.name)
                 } else {
-                    let by = self.replacement(pod, simulation);
-                    Recreation::Replaced { may_wait: by.has_own_domain && lets_one_wait, by }
+                    let by = self.replacement(position, simulation);
+                    let may_wait = by.has_own_domain && siblings.len() == 1 && !was_evicted && self.lets_wait(pod);
+                    Recreation::Replaced { by, may_wait }
                 };
                 evicted_pods.push(EvictedPod {
                     pod: position,
                     node,
                     workload: workloads.len(),
-                    pdbs: self.live.pdbs.during_a_drain(snapshot, position),
+                    pdbs,
+                    is_ready: self.is_ready(position, simulation),
+                    was_evicted,
                     is_lost,
                     is_eviction_paused,
                     recreation,
@@ -207,6 +267,7 @@ impl<'a> EvictionPlanner<'a> {
         Evictions {
             evicted_pods,
             workloads,
+            pods_of,
             pending_pods: self.pending_pods.clone(),
             lowest_priority: self.lowest_priority,
         }
@@ -221,19 +282,22 @@ impl<'a> EvictionPlanner<'a> {
         if drained().any(|evicted| self.live.snapshot.pods[evicted.pod].has_empty_dir) {
             flags.push("--delete-emptydir-data");
         }
-        if drained().any(|evicted| matches!(evicted.recreation, Recreation::NoOwner)) {
+        if drained().any(|evicted| matches!(evicted.recreation, Recreation::NoOwner | Recreation::WithItsNode)) {
             flags.push("--force");
         }
         flags
     }
 
-    fn replacement(&mut self, old: &Pod, simulation: &SimulatedCluster<'a>) -> Rc<Replacement<'a>> {
+    fn replacement(&mut self, position: usize, simulation: &SimulatedCluster<'a>) -> Rc<Replacement<'a>> {
+        if let Some(known) = &self.replacements[position] {
+            return known.clone();
+        }
         let live = self.live;
         let snapshot = self.live.snapshot;
-        let pod = &snapshot.replacement_of(old);
+        let pod = &snapshot.replacement_of(&snapshot.pods[position]);
         let make = || {
             let rules = live.admit(pod, snapshot.enforces_in(&pod.namespace));
-            let state = |placement| simulation.pre_filter(simulation.to_place(pod, placement));
+            let state = |placement| simulation.pre_score(simulation.to_place(pod, placement));
             let after_rescue = rules.after_rescue.as_ref().map(state);
             Rc::new(Replacement {
                 admitted: state(&rules.placement),
@@ -243,21 +307,11 @@ impl<'a> EvictionPlanner<'a> {
         };
         let is_typical = pod.claims.is_empty() && pod.labels == snapshot.spec_of(pod).template.labels;
         let request = simulation.request_for(pod);
-        match &mut self.replacements[pod.spec] {
+        let replacement = match &mut self.typical_replacements[pod.spec] {
             Some(known) if is_typical && known.admitted.request == request => known.clone(),
             slot if is_typical => slot.insert(make()).clone(),
             _ => make(),
-        }
+        };
+        self.replacements[position].insert(replacement).clone()
     }
-}
-
-/// The earliest member of a StatefulSet that is not ready.
-fn first_member_down<'a>(snapshot: &'a Snapshot, name: &WorkloadRef) -> Option<&'a Pod> {
-    let group = snapshot.workloads.get(name).filter(|_| name.kind == Kind::StatefulSet.name())?;
-    group
-        .members
-        .iter()
-        .map(|member| &snapshot.pods[*member])
-        .filter(|pod| !pod.is_ready)
-        .min_by_key(|pod| ordinal(&pod.name))
 }

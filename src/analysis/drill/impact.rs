@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::causes::{cause, doubts};
 use super::evictions::Recreation;
+use super::outcomes::Moment;
 use super::run::{DrillRun, PodState};
 use super::{Disruption, Verdict};
 use crate::analysis::{LiveCluster, ReplicasByNode, SiblingGroup};
@@ -13,9 +14,11 @@ use crate::policy::{Availability, Service};
 use crate::snapshot::{NodeAbsence, Nodes, WorkloadRef};
 
 const MOST_CAUSES: usize = 3;
+const BY_ORDER: &str = "it depends on the order in which pods are placed, and on the nodes that they are given";
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts about a workload")]
 pub struct WorkloadImpact {
     #[serde(flatten)]
     pub identity: WorkloadRef,
@@ -45,6 +48,19 @@ pub struct WorkloadImpact {
     pub loses_empty_dir: bool,
     pub causes: BTreeSet<String>,
     pub doubts: BTreeSet<&'static str>,
+    /// What would help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
+    /// The runs in which it lacked a pod for good, blocked a drain or lost its quorum.
+    pub failed_runs: usize,
+    /// In an upgrade, the nodes whose drain is its worst moment.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drained_nodes: Vec<String>,
+    /// Whether it failed in the run that its counts are from.
+    #[serde(skip)]
+    pub has_failed: bool,
+    #[serde(skip)]
+    pub why_blocked: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<Box<ReplicasByNode>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,9 +89,36 @@ impl WorkloadImpact {
         )
     }
 
-    pub(super) fn conclude(&mut self) {
-        let loses_its_quorum = self.is_outage && self.replicas.is_some_and(Availability::needs_a_quorum);
-        self.verdict = if loses_its_quorum || self.missing() > 0 || !self.blocked_by.is_empty() {
+    pub fn loses_its_quorum(&self) -> bool {
+        self.is_outage && self.replicas.is_some_and(Availability::needs_a_quorum)
+    }
+
+    /// Whether its service fares worse here than in `other`.
+    pub(super) fn is_worse_than(&self, other: &Self) -> bool {
+        let key = |impact: &Self| (!impact.is_outage, impact.service, impact.replicas.map(|replicas| replicas.ready));
+        key(self) < key(other)
+    }
+
+    /// Takes in what another moment, or another run, has done to the same workload.
+    pub(super) fn absorb(&mut self, other: Self) {
+        if other.is_worse_than(self) {
+            self.service = other.service;
+            self.replicas = other.replicas;
+            self.is_outage = other.is_outage;
+        }
+        self.is_down_meanwhile |= other.is_down_meanwhile;
+        self.loses_empty_dir |= other.loses_empty_dir;
+        self.lost = self.lost.max(other.lost);
+        self.failed_runs += other.failed_runs;
+        self.doubts.extend(other.doubts);
+    }
+
+    /// The drill was played `runs` times.
+    pub(super) fn conclude(&mut self, runs: usize, has_every_run_failed: bool) {
+        if (1..runs).contains(&self.failed_runs) {
+            self.doubts.insert(BY_ORDER);
+        }
+        self.verdict = if self.has_failed && has_every_run_failed {
             Verdict::Unsafe
         } else if !self.doubts.is_empty() {
             Verdict::Uncertain
@@ -85,34 +128,82 @@ impl WorkloadImpact {
             Verdict::Safe
         };
     }
+
+    pub(super) fn add_causes(&mut self, run: &DrillRun, workload: usize, moment: Moment, live: &LiveCluster) {
+        let evicted_pods = &run.evictions.evicted_pods;
+        let own = run.evictions.pods_of[workload].clone();
+        let mut faults: Vec<usize> = own.clone().filter(|position| moment.is_fault(run, *position)).collect();
+        if moment != Moment::AfterOneEvent {
+            let staying: Vec<usize> =
+                faults.iter().copied().filter(|position| run.steps[*position] == PodState::Staying).collect();
+            let pods =
+                [staying, faults.clone(), own.collect()].into_iter().find(|pods| !pods.is_empty()).unwrap_or_default();
+            let nodes =
+                run.simulation.topology.none().with(pods.into_iter().map(|position| evicted_pods[position].node));
+            self.drained_nodes = nodes.iter().map(|node| node.name.to_string()).collect();
+        }
+        faults.dedup_by(|next, first| {
+            evicted_pods[*first].is_like(&evicted_pods[*next]) && run.steps[*first] == run.steps[*next]
+        });
+        for position in faults {
+            if self.causes.len() < MOST_CAUSES
+                && let Some(cause) = cause(run, position, live)
+            {
+                self.causes.insert(cause.reason);
+                self.advice = self.advice.take().or(cause.advice);
+                self.why_blocked = self.why_blocked.take().or(cause.why_blocked);
+            }
+        }
+        if self.advice.is_none() && self.is_outage {
+            let is_lost = evicted_pods[run.evictions.pods_of[workload].clone()].iter().any(|evicted| evicted.is_lost);
+            let advice = if is_lost {
+                "spread its replicas; `audit` says how"
+            } else {
+                "give it a PodDisruptionBudget with maxUnavailable: 1"
+            };
+            self.advice = Some(advice.to_owned());
+        }
+    }
+
+    /// Where its pods were before the event, and where they are.
+    pub(super) fn add_drawings(&mut self, run: &DrillRun) {
+        let simulation = &*run.simulation;
+        let snapshot = simulation.snapshot;
+        let topology = simulation.topology;
+        let members = &snapshot.workloads[&self.identity].members;
+        let rules = &snapshot.spec_of(&snapshot.pods[members[0]]).template;
+        let usable = topology.usable(&rules.placement, &rules.tolerations);
+        let before = members.iter().map(|member| &*snapshot.pods[*member].node);
+        let after = members.iter().map(|pod| simulation.node_of(*pod).map_or("", |node| &topology.node_at(node).name));
+        let after = after.filter(|node| !node.is_empty() || rules.owner.is_some());
+        self.before = Some(Box::new(ReplicasByNode::of_pods(before, &usable, topology)));
+        self.after = Some(Box::new(marked(run, after, &usable)));
+    }
 }
 
-/// In the order of [`super::evictions::Evictions::workloads`].
-pub(super) fn of_each(run: &DrillRun, live: &LiveCluster, is_detailed: bool) -> Vec<WorkloadImpact> {
-    let mut impacts: Vec<WorkloadImpact> =
-        (0..run.evictions.workloads.len()).map(|at| outline(run, at, live, is_detailed)).collect();
-    for (position, (evicted, step)) in run.evictions.evicted_pods.iter().zip(&run.steps).enumerate() {
-        let impact = &mut impacts[evicted.workload];
-        match (step, &evicted.recreation) {
-            (PodState::Staying, _) => {
+/// `workload` is a position in [`super::evictions::Evictions::workloads`].
+pub(super) fn of(run: &DrillRun, workload: usize, moment: Moment, live: &LiveCluster) -> WorkloadImpact {
+    let mut impact = outline(run, workload, live);
+    for position in run.evictions.pods_of[workload].clone() {
+        let evicted = &run.evictions.evicted_pods[position];
+        let is_fault = moment.is_fault(run, position);
+        match (run.steps[position], &evicted.recreation) {
+            (PodState::Staying, _) if is_fault => {
                 impact.blocked_by.extend(evicted.pdbs.iter().map(|status| status.pdb.name.clone()));
             }
+            (PodState::Staying | PodState::Placed(_), _) | (_, Recreation::WasPending) => {}
             (PodState::Gone, _) if evicted.ends_for_good() => impact.lost += 1,
+            // It only waits for its node to come back.
+            (PodState::Gone, _) if !is_fault => impact.running += 1,
             (PodState::Gone, Recreation::NotEvicted(_)) => impact.not_evicted += 1,
             (PodState::Gone, _) if run.is_pending(position) => impact.pending += 1,
             (PodState::Gone, _) => impact.not_created += 1,
-            (PodState::Placed(_), _) => {}
         }
-        impact.doubts.extend(doubts(run, position, live));
+        impact.doubts.extend(doubts(run, position, is_fault, live));
         impact.loses_empty_dir |= !evicted.is_lost && run.pod(evicted).has_empty_dir;
-        let is_repeat = position > 0
-            && run.evictions.evicted_pods[position - 1].is_like(evicted)
-            && run.steps[position - 1] == *step;
-        if is_detailed && !is_repeat && impact.causes.len() < MOST_CAUSES {
-            impact.causes.extend(cause(run, position, live));
-        }
     }
-    impacts
+    impact.has_failed = impact.loses_its_quorum() || impact.missing() > 0 || !impact.blocked_by.is_empty();
+    impact
 }
 
 /// Workloads of one replica each that count as one have their outage together.
@@ -132,26 +223,15 @@ fn availability_at_worst(run: &DrillRun, workload: usize, live: &LiveCluster) ->
     Some((own.without(lacking), own.outage_without(lacking).is_some()))
 }
 
-fn outline(run: &DrillRun, workload: usize, live: &LiveCluster, is_detailed: bool) -> WorkloadImpact {
+fn outline(run: &DrillRun, workload: usize, live: &LiveCluster) -> WorkloadImpact {
     let simulation = &*run.simulation;
     let identity = run.evictions.workloads[workload];
     let snapshot = simulation.snapshot;
     let topology = simulation.topology;
     let members: &[usize] = snapshot.workloads.get(identity).map_or(&[], |group| &group.members);
     let pods = || members.iter().map(|member| &snapshot.pods[*member]);
-    let rules = pods().next().map(|pod| &snapshot.spec_of(pod).template);
     let (replicas, is_outage) = availability_at_worst(run, workload, live).unzip();
     let lacking = run.most_lacking[workload];
-    let tallies = rules.filter(|_| is_detailed).map(|rules| {
-        let usable = topology.usable(&rules.placement, &rules.tolerations);
-        let after = members.iter().map(|pod| simulation.node_of(*pod).map_or("", |node| &topology.node_at(node).name));
-        let after = after.filter(|node| !node.is_empty() || rules.owner.is_some());
-        (
-            Box::new(ReplicasByNode::of_pods(pods().map(|pod| &*pod.node), &usable, topology)),
-            Box::new(marked(run, after, &usable)),
-        )
-    });
-    let (before, after) = tallies.unzip();
     WorkloadImpact {
         identity: identity.clone(),
         verdict: Verdict::Safe,
@@ -174,8 +254,13 @@ fn outline(run: &DrillRun, workload: usize, live: &LiveCluster, is_detailed: boo
             && pods().filter(|pod| snapshot.is_serving(pod)).nth(lacking).is_none(),
         causes: BTreeSet::new(),
         doubts: BTreeSet::new(),
-        before,
-        after,
+        advice: None,
+        failed_runs: 0,
+        drained_nodes: Vec::new(),
+        has_failed: false,
+        why_blocked: None,
+        before: None,
+        after: None,
     }
 }
 

@@ -1,37 +1,43 @@
-//! What a drain, or the loss of some nodes, would do.
+//! What a drain, the loss of some nodes, or a rolling upgrade would do.
 //!
 //! ```text
-//! event ─> evictions: which pods move, with which rules ─> run: one order ─> impact on each workload
-//!                                                           └─ if all were placed: proof, or else search, for every order
+//! event ─> evictions: which pods move, with which rules ─> run: one order ─> impact on each workload ─> outcomes
+//!                                                           └─ unless the proof holds for every order: more runs
+//! upgrade: many orders of the nodes, each a run for one drain after another
+//! capacity: either of those again, with more nodes
 //! ```
-//!
-//! The scheduler's scores are not modelled, so it may pick any node that passes the filters. An event is safe only if
-//! no such choice leaves a pod Pending.
 
+mod capacity;
 mod causes;
 mod event;
 mod evictions;
 mod impact;
 mod node_lifecycle;
+mod outcomes;
 mod proof;
 mod report;
 mod run;
-mod search;
+mod upgrade;
 
 use std::cmp::Reverse;
 
+use fastrand::Rng;
 use serde::Serialize;
 
-use self::event::Disruption;
-pub use self::event::{Disruptions, LostLabel};
+pub use self::capacity::NodesToAdd;
+use self::capacity::Shortage;
+pub use self::event::LostLabel;
+use self::event::{Disruption, Disruptions};
 use self::evictions::EvictionPlanner;
 pub use self::impact::WorkloadImpact;
-pub use self::report::DrillReport;
+use self::outcomes::{Moment, Outcomes, Purpose};
+pub use self::report::{DrillReport, DrillRequest, Progress};
 use self::run::DrillRun;
+pub use self::upgrade::{UpgradePlan, UpgradeReport};
 use super::{LiveCluster, ReplicasByNode};
 use crate::policy::Service;
 use crate::scheduler::SimulatedCluster;
-use crate::snapshot::NodeAbsence;
+use crate::snapshot::WorkloadRef;
 
 /// Worst first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,38 +45,56 @@ use crate::snapshot::NodeAbsence;
 pub enum Verdict {
     /// A pod would stay Pending or not be replaced, a drain would be blocked, or a quorum lost.
     Unsafe,
-    /// That depends on something that is not modelled.
+    /// That happens in some runs and not in others, or depends on something that is not modelled.
     Uncertain,
     /// Neither would happen, but a workload would be down meanwhile, or a pod gone for good.
     Disruptive,
     Safe,
 }
 
+/// What a verdict rests on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// It holds whichever nodes the scheduler picks, in whichever order.
+    Proved,
+    /// It was played many times, with the scheduler's default scores.
+    Sampled,
+}
+
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Drill {
     pub event: String,
     /// The failure domains that it loses, such as "rack b".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub domains: Vec<String>,
     pub verdict: Verdict,
+    pub basis: Basis,
+    pub runs: usize,
+    /// Those that were unsafe.
+    pub failed_runs: usize,
     /// The worst of its workloads'.
     pub service: Service,
     /// How many of its workloads have an outage.
     pub outages: usize,
     /// Those without which `kubectl drain` refuses to start.
-    #[serde(rename = "drainFlags")]
     pub drain_flags: Vec<&'static str>,
     /// The pods that have to leave their nodes.
     pub pods: usize,
     /// Where those are, before and after. Only in detail.
     #[serde(skip)]
     pub drawings: Option<[ReplicasByNode; 2]>,
+    #[serde(skip)]
+    pub first_to_fail: Option<WorkloadRef>,
+    #[serde(skip)]
+    shortage: Shortage,
     /// Worst first. Without detail, only those that are not safe.
     pub workloads: Vec<WorkloadImpact>,
 }
 
 /// A cluster on which one event after another can be tried.
-pub struct DrillRunner<'a> {
+struct DrillRunner<'a> {
     live: &'a LiveCluster<'a>,
     simulation: SimulatedCluster<'a>,
     planner: EvictionPlanner<'a>,
@@ -92,6 +116,13 @@ impl Drill {
         self.workloads.iter().map(of).sum()
     }
 
+    fn may_lack_nodes(&self) -> bool {
+        // A workload that failed only in another run has no counts to go by.
+        let may_lack_one =
+            |impact: &WorkloadImpact| !impact.has_failed || impact.pending > 0 || !impact.blocked_by.is_empty();
+        self.workloads.iter().any(|impact| impact.failed_runs > 0 && may_lack_one(impact))
+    }
+
     /// The lower, the worse.
     pub fn rank(&self) -> impl Ord + use<> {
         let counts: [fn(&WorkloadImpact) -> usize; 4] = [
@@ -106,47 +137,32 @@ impl Drill {
 }
 
 impl<'a> DrillRunner<'a> {
-    pub fn new(live: &'a LiveCluster<'a>) -> Self {
+    fn new(live: &'a LiveCluster<'a>) -> Self {
         let mut simulation = live.simulation();
-        Self { live, planner: EvictionPlanner::new(live, &mut simulation), simulation }
+        Self { live, planner: EvictionPlanner::new(live, &mut simulation, false), simulation }
     }
 
-    /// With `is_detailed`, it gives causes and drawings too. The cluster is as it was afterwards.
-    pub fn drill(&mut self, event: &Disruption<'a>, is_detailed: bool) -> Drill {
-        let away = [(event.drained.clone(), NodeAbsence::Cordoned), (event.lost.clone(), NodeAbsence::Down)];
-        self.simulation.take_away(away.into_iter().filter(|(nodes, _)| !nodes.is_empty()).collect());
-        let evictions = self.planner.evictions(event, &self.simulation);
+    /// Its runs together place about `placements` pods at most. The cluster is as it was afterwards.
+    fn drill(&mut self, event: &Disruption<'a>, purpose: Purpose, placements: usize) -> Drill {
+        event.take_nodes_away(&mut self.simulation);
+        let evictions = self.planner.evictions(event, &[], &self.simulation);
+        let pods = evictions.evicted_pods.len();
         let mut run = DrillRun::new(&mut self.simulation, &evictions);
+        let mut outcomes = Outcomes::new(self.live, purpose);
 
-        run.one_order();
-        let mut workloads = impact::of_each(&run, self.live, is_detailed);
-        let drawings = is_detailed.then(|| impact::drawings(&run, event));
-        let has_failed = run.has_failed();
-        let mut unsure = proof::unsure_pods(&mut run);
-        if !has_failed && !unsure.is_empty() && search::every_order_succeeds(&mut run) {
-            unsure.clear();
-        }
-        for (evicted, doubt) in unsure {
-            workloads[evictions.evicted_pods[evicted].workload].doubts.insert(doubt);
+        let runs = if proof::holds_for_every_order(&mut run) { 1 } else { outcomes::runs_for(pods, placements) };
+        while outcomes.runs < runs && !outcomes.is_enough() {
+            run.simulation.rng = rng_for(outcomes.runs);
+            run.play();
+            outcomes.note(&run, event, Moment::AfterOneEvent);
+            outcomes.end_run();
         }
         run.restart(|_| false);
-
-        workloads.iter_mut().for_each(WorkloadImpact::conclude);
-        let service = workloads.iter().filter_map(|impact| impact.service).min().unwrap_or(Service::Up);
-        let verdict = workloads.iter().map(|impact| impact.verdict).min().unwrap_or(Verdict::Safe);
-        workloads.retain(|impact| is_detailed || impact.verdict != Verdict::Safe);
-        workloads.sort_by_key(WorkloadImpact::rank);
-        workloads.shrink_to_fit();
-        Drill {
-            event: event.name.clone(),
-            domains: event.domains.clone(),
-            verdict,
-            service,
-            outages: workloads.iter().filter(|impact| impact.is_outage).count(),
-            drain_flags: self.planner.drain_flags(event, &evictions),
-            pods: evictions.evicted_pods.len(),
-            drawings,
-            workloads,
-        }
+        outcomes.into_drill(event, pods, self.planner.drain_flags(event, &evictions))
     }
+}
+
+/// The first run leaves nothing to chance. The others are seeded, so a drill says the same each time.
+fn rng_for(run: usize) -> Option<Rng> {
+    (run > 0).then(|| Rng::with_seed(run as u64))
 }

@@ -8,19 +8,17 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
+use super::evictions::EvictedPod;
 use super::run::DrillRun;
 use crate::scheduler::{PreFilterState, Request, SimulatedCluster, SpreadFilter};
 use crate::snapshot::{Domains, Nodes};
 
-pub(super) const BY_ORDER: &str =
-    "it depends on the order in which pods are placed, and on the nodes that they are given";
-pub(super) const BY_PREEMPTION: &str = "the scheduler may evict pods of lower priority to place it";
 /// Each can double the work.
 const MOST_CONTESTED_RULES: usize = 8;
 const ROUNDING: f64 = 1e-9;
 
-/// The evicted pods that could be placed if they were alone, and are not sure to be. Each comes with the doubt.
-pub(super) fn unsure_pods(run: &mut DrillRun) -> Vec<(usize, &'static str)> {
+/// Whether each evicted pod is either sure of a node, or has none even if it is alone.
+pub(super) fn holds_for_every_order(run: &mut DrillRun) -> bool {
     run.restart(|_| true);
     let simulation = &*run.simulation;
     let evictions = run.evictions;
@@ -33,23 +31,14 @@ pub(super) fn unsure_pods(run: &mut DrillRun) -> Vec<(usize, &'static str)> {
     let requests = replacements.chain(evictions.pending_pods.iter().map(|pending| &pending.state));
     let to_place = PodsToPlace::new(pods.collect(), &requests.map(|state| &state.request).collect::<Vec<_>>());
 
-    let mut unsure = Vec::new();
-    let mut doubt = None;
-    for (position, evicted) in evictions.evicted_pods.iter().enumerate() {
-        if position == 0 || !evictions.evicted_pods[position - 1].is_like(evicted) {
-            let proof = |state| Proof { simulation, to_place: &to_place, state, pod: evicted.pod };
-            // The scheduler preempts for a hard remedy before rescue can soften it.
-            let can_preempt = run.pod(evicted).preempts_below > evictions.lowest_priority;
-            let is_sure = evicted.states().take(if can_preempt { 1 } else { 2 }).any(|one| proof(one).holds());
-            doubt = match evicted.states().next() {
-                Some(_) if !is_sure && can_preempt => Some(BY_PREEMPTION),
-                Some(_) if !is_sure && evicted.states().any(|one| proof(one).may_hold()) => Some(BY_ORDER),
-                _ => None,
-            };
-        }
-        unsure.extend(doubt.map(|doubt| (position, doubt)));
-    }
-    unsure
+    evictions.evicted_pods.chunk_by(EvictedPod::is_like).all(|alike| {
+        let evicted = &alike[0];
+        let proof = |state| Proof { simulation, to_place: &to_place, state, pod: evicted.pod };
+        // The scheduler preempts for a hard remedy before rescue can soften it.
+        let can_preempt = run.can_preempt(evicted);
+        let is_sure = evicted.states().take(if can_preempt { 1 } else { 2 }).any(|one| proof(one).holds());
+        is_sure || !evicted.states().any(|one| proof(one).may_hold())
+    })
 }
 
 /// All the pods that will ask for a node.

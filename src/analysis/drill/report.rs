@@ -1,12 +1,33 @@
-//! The report of one drill, or of several that are ranked.
+//! The report of one drill, of several that are ranked, or of an upgrade.
+
+use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::{Disruption, Disruptions, Drill, DrillRunner, Verdict};
-use crate::policy::PolicySource;
-use crate::snapshot::Gaps;
+use super::capacity::{self, Shortage, Trial};
+use super::event::find_node;
+use super::upgrade::{self, UpgradePlan, UpgradeReport};
+use super::{Disruption, Disruptions, Drill, DrillRunner, LostLabel, NodesToAdd, Purpose, Verdict};
+use crate::analysis::LiveCluster;
+use crate::limits;
+use crate::policy::{Policy, PolicySource};
+use crate::snapshot::{Gaps, Snapshot};
+
+/// What the flags ask for.
+#[derive(Default)]
+pub struct DrillRequest {
+    pub drain: Vec<String>,
+    pub lose: Vec<LostLabel>,
+    /// Names of nodes, each of which is copied first.
+    pub add_nodes: Vec<String>,
+    pub upgrade: Option<UpgradePlan>,
+}
+
+/// It is told what is being done, how much of that is, and of how much.
+pub type Progress<'p> = &'p dyn Fn(&'static str, usize, usize);
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct DrillReport {
     /// The event that was asked for, or the first of the ranking with the worst verdict of all.
     #[serde(flatten)]
@@ -14,6 +35,16 @@ pub struct DrillReport {
     /// Worst first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ranking: Option<Vec<Drill>>,
+    #[serde(flatten)]
+    pub upgrade: Option<UpgradeReport>,
+    /// The names that the nodes of `--add-node` have here.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub added_nodes: Vec<String>,
+    /// With these, no run fails.
+    pub nodes_to_add: Vec<NodesToAdd>,
+    /// With these, no pod lacks a node that could be added, and runs still fail for other reasons.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes_that_would_help: Vec<NodesToAdd>,
     pub policy: PolicySource,
     pub unchecked: Vec<String>,
     pub errors: Vec<String>,
@@ -22,47 +53,109 @@ pub struct DrillReport {
 }
 
 impl DrillReport {
-    /// `progress` is told how many events have been tried, and of how many. `None` if there is none to try.
-    pub fn of<'a>(
-        runner: &mut DrillRunner<'a>,
-        events: &Disruptions<'a>,
+    /// `now` is a Unix time. An error names the flag that is at fault.
+    pub fn of(
+        snapshot: &Snapshot,
+        policy: &Policy,
+        now: i64,
+        request: &DrillRequest,
         gaps: Gaps,
-        progress: &dyn Fn(usize, usize),
-    ) -> Option<Self> {
-        match events {
-            Disruptions::One(event) => Some(Self::of_one(runner, event, gaps)),
-            Disruptions::Ranked(events) => Self::of_all(runner, events, gaps, progress),
+        progress: Progress,
+    ) -> Result<Self, String> {
+        let originals = request.add_nodes.iter().map(|name| find_node(&snapshot.topology, "--add-node", name));
+        let snapshot = with_nodes_like(snapshot, &originals.collect::<Result<Vec<_>, _>>()?);
+        let live = LiveCluster::new(&snapshot, policy, now);
+        let mut report = match &request.upgrade {
+            Some(plan) => {
+                let (drill, upgrade) = upgrade::rehearse(&live, plan, Purpose::Report, progress)?;
+                Self { upgrade: Some(upgrade), ..Self::new(drill, &live) }
+            }
+            None => match Disruptions::asked_for(&live, &request.drain, &request.lose)? {
+                Disruptions::One(event) => Self::of_one(&mut DrillRunner::new(&live), &event),
+                Disruptions::Ranked(events) => Self::of_all(&mut DrillRunner::new(&live), &events, progress)?,
+            },
+        };
+
+        let drills = || report.ranking.iter().flatten().chain([&report.drill]);
+        if drills().any(Drill::may_lack_nodes) {
+            let mut trials = 0..;
+            let found = capacity::fewest_nodes(&live, |originals| {
+                progress("trying more nodes", trials.next().unwrap_or_default(), limits::NODE_SETS_TRIED);
+                trial(&LiveCluster::new(&with_nodes_like(&snapshot, originals), policy, now), request).ok()
+            });
+            match found {
+                Some((nodes, true)) => report.nodes_to_add = nodes,
+                Some((nodes, false)) => report.nodes_that_would_help = nodes,
+                None => {}
+            }
+        }
+        if !gaps.errors.is_empty() {
+            for drill in report.ranking.iter_mut().flatten().chain([&mut report.drill]) {
+                drill.verdict = drill.verdict.min(Verdict::Uncertain);
+            }
+        }
+        Ok(Self { unchecked: gaps.unchecked, errors: gaps.errors, ..report })
+    }
+
+    fn new(drill: Drill, live: &LiveCluster) -> Self {
+        Self {
+            drill,
+            ranking: None,
+            upgrade: None,
+            added_nodes: live.snapshot.added_nodes.clone(),
+            nodes_to_add: Vec::new(),
+            nodes_that_would_help: Vec::new(),
+            policy: live.policy.source.clone(),
+            unchecked: Vec::new(),
+            errors: Vec::new(),
+            loses_members: false,
         }
     }
 
-    fn of_one<'a>(runner: &mut DrillRunner<'a>, event: &Disruption<'a>, Gaps { errors, unchecked }: Gaps) -> Self {
-        let mut drill = runner.drill(event, true);
-        if !errors.is_empty() {
-            drill.verdict = drill.verdict.min(Verdict::Uncertain);
-        }
+    fn of_one<'a>(runner: &mut DrillRunner<'a>, event: &Disruption<'a>) -> Self {
+        let drill = runner.drill(event, Purpose::Report, limits::DRILL_PLACEMENTS);
         let loses_members =
             !event.lost.is_empty() && drill.workloads.iter().any(|impact| impact.identity.kind == "StatefulSet");
-        Self { drill, ranking: None, policy: runner.live.policy.source.clone(), unchecked, errors, loses_members }
+        Self { loses_members, ..Self::new(drill, runner.live) }
     }
 
-    fn of_all<'a>(
-        runner: &mut DrillRunner<'a>,
-        events: &[Disruption<'a>],
-        gaps: Gaps,
-        progress: &dyn Fn(usize, usize),
-    ) -> Option<Self> {
-        let best = if gaps.errors.is_empty() { Verdict::Safe } else { Verdict::Uncertain };
+    fn of_all<'a>(runner: &mut DrillRunner<'a>, events: &[Disruption<'a>], progress: Progress) -> Result<Self, String> {
         let each = events.iter().enumerate().map(|(done, event)| {
-            progress(done, events.len());
-            let drill = runner.drill(event, false);
-            (event, Drill { verdict: drill.verdict.min(best), ..drill })
+            progress("drilling", done, events.len());
+            (event, runner.drill(event, Purpose::Ranking, placements_for_each(events)))
         });
         let mut ranked: Vec<(&Disruption, Drill)> = each.collect();
         ranked.sort_by_cached_key(|(_, drill)| drill.rank());
-        let worst = ranked.first()?.0;
+        let worst = ranked.first().ok_or("the cluster has no node")?.0;
         let ranking: Vec<Drill> = ranked.into_iter().map(|(_, drill)| drill).collect();
-        let mut report = Self::of_one(runner, worst, gaps);
-        report.drill.verdict = ranking.iter().map(|drill| drill.verdict).min()?;
-        Some(Self { ranking: Some(ranking), ..report })
+        let mut report = Self::of_one(runner, worst);
+        report.drill.verdict = ranking.iter().map(|drill| drill.verdict).fold(report.drill.verdict, Verdict::min);
+        Ok(Self { ranking: Some(ranking), ..report })
     }
+}
+
+fn with_nodes_like<'s>(snapshot: &'s Snapshot, originals: &[usize]) -> Cow<'s, Snapshot> {
+    if originals.is_empty() { Cow::Borrowed(snapshot) } else { Cow::Owned(snapshot.with_nodes_like(originals)) }
+}
+
+fn placements_for_each(events: &[Disruption]) -> usize {
+    limits::DRILL_PLACEMENTS.min(limits::RANKING_PLACEMENTS / events.len())
+}
+
+/// All that was asked for, to see whether nodes are lacking.
+fn trial(live: &LiveCluster, request: &DrillRequest) -> Result<Trial, String> {
+    let drills = if let Some(plan) = &request.upgrade {
+        vec![upgrade::rehearse(live, plan, Purpose::Shortage, &|_, _, _| {})?.0]
+    } else {
+        let events = Disruptions::asked_for(live, &request.drain, &request.lose)?;
+        let placements = placements_for_each(events.all());
+        let mut runner = DrillRunner::new(live);
+        events.all().iter().map(|event| runner.drill(event, Purpose::Shortage, placements)).collect()
+    };
+    let mut trial = Trial { shortage: Shortage::default(), works: true };
+    for drill in drills {
+        trial.works &= drill.failed_runs == 0;
+        trial.shortage.add(drill.shortage);
+    }
+    Ok(trial)
 }

@@ -1,10 +1,10 @@
 //! Evicting and placing the evicted pods, one step at a time.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::evictions::{EvictedPod, Evictions, PendingPod, Recreation};
 use crate::scheduler::{Checkpoint, PdbStatus, SimulatedCluster};
-use crate::snapshot::Pod;
+use crate::snapshot::{Pdb, Pod};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum PodState {
@@ -14,14 +14,24 @@ pub(super) enum PodState {
     Placed(usize),
 }
 
+/// What may happen next. Each holds the position of an evicted pod, or of a Pending one.
+#[derive(Clone, Copy)]
+enum Action {
+    Evict(usize),
+    Replace(usize),
+    Start(usize),
+}
+
 pub(super) struct DrillRun<'a, 's> {
     pub simulation: &'s mut SimulatedCluster<'a>,
     start: Checkpoint,
     /// By PDB, the ready pods that are gone and not yet replaced.
-    disrupted: HashMap<*const PdbStatus<'a>, usize>,
+    disrupted: HashMap<*const Pdb, usize>,
     pub evictions: &'s Evictions<'a>,
     /// For each evicted pod.
     pub steps: Vec<PodState>,
+    /// For each evicted pod, whether its replacement found no node where the scheduler could have preempted for it.
+    pub may_preempt: Vec<bool>,
     /// For each workload, the most ready pods that it can lack at once.
     pub most_lacking: Vec<usize>,
 }
@@ -32,8 +42,9 @@ impl<'a, 's> DrillRun<'a, 's> {
         Self {
             start: simulation.checkpoint(),
             simulation,
-            disrupted: HashMap::new(),
+            disrupted: HashMap::default(),
             evictions,
+            may_preempt: vec![false; steps.len()],
             steps,
             most_lacking: vec![0; evictions.workloads.len()],
         }
@@ -43,14 +54,18 @@ impl<'a, 's> DrillRun<'a, 's> {
         &self.simulation.snapshot.pods[evicted.pod]
     }
 
+    pub fn can_preempt(&self, evicted: &EvictedPod) -> bool {
+        self.pod(evicted).preempts_below > self.evictions.lowest_priority
+    }
+
     /// Notes a step that the simulation has taken. A replacement becomes ready if the pod was: a move cures no fault of the
     /// pod's own.
-    pub fn note(&mut self, position: usize, step: PodState) {
+    fn note(&mut self, position: usize, step: PodState) {
         let evicted = &self.evictions.evicted_pods[position];
         let was_gone = std::mem::replace(&mut self.steps[position], step) == PodState::Gone;
         if self.pod(evicted).is_ready && was_gone != (step == PodState::Gone) {
             for status in &evicted.pdbs {
-                let disrupted = self.disrupted.entry(*status).or_default();
+                let disrupted = self.disrupted.entry(status.pdb).or_default();
                 *disrupted = if was_gone { *disrupted - 1 } else { *disrupted + 1 };
             }
         }
@@ -61,7 +76,7 @@ impl<'a, 's> DrillRun<'a, 's> {
         self.simulation.undo(self.start);
         for (position, evicted) in self.evictions.evicted_pods.iter().enumerate() {
             self.note(position, PodState::Staying);
-            if is_gone(evicted) {
+            if evicted.was_evicted || is_gone(evicted) {
                 self.evict(position);
             }
         }
@@ -75,29 +90,35 @@ impl<'a, 's> DrillRun<'a, 's> {
         self.note(position, PodState::Gone);
     }
 
-    pub fn ready_under(&self, status: &PdbStatus<'a>) -> usize {
-        let started = self.started().filter(|pending| pending.pdbs.iter().any(|own| std::ptr::eq(*own, status)));
-        status.ready + started.count() - self.disrupted.get(&std::ptr::from_ref(status)).copied().unwrap_or(0)
+    pub fn ready_under(&self, status: &PdbStatus) -> usize {
+        let started = self.started().filter(|pending| pending.pdbs.iter().any(|own| std::ptr::eq(own.pdb, status.pdb)));
+        status.ready + started.count() - self.disrupted.get(&std::ptr::from_ref(status.pdb)).copied().unwrap_or(0)
     }
 
-    /// The pods that waited for a terminating one, and have a node now.
+    /// The pods that were Pending, and run now.
     fn started(&self) -> impl Iterator<Item = &PendingPod<'a>> {
         self.evictions
             .pending_pods
             .iter()
-            .filter(|pending| pending.only_waits && self.simulation.node_of(pending.pod).is_some())
+            .filter(|pending| pending.becomes_ready && self.simulation.node_of(pending.pod).is_some())
     }
 
-    pub fn may_evict(&self, position: usize) -> bool {
+    fn may_evict(&self, position: usize) -> bool {
         let evicted = &self.evictions.evicted_pods[position];
         let pod = self.pod(evicted);
         self.steps[position] == PodState::Staying
             && match evicted.pdbs[..] {
                 [] => true,
-                _ if !pod.has_started => true,
-                [only] => only.allows_evicting(pod, self.ready_under(only)),
+                _ if !pod.has_started && !evicted.is_ready => true,
+                [only] => only.allows_evicting(evicted.is_ready, self.ready_under(only)),
                 _ => false,
             }
+    }
+
+    /// Whether a pod that it covers is still on its node.
+    pub fn is_blocked_by(&self, status: &PdbStatus) -> bool {
+        let mut pods = self.evictions.evicted_pods.iter().zip(&self.steps);
+        pods.any(|(evicted, step)| *step == PodState::Staying && evicted.is_under(status))
     }
 
     /// Whether its replacement exists, and has no node.
@@ -113,53 +134,111 @@ impl<'a, 's> DrillRun<'a, 's> {
             && earlier.all(|before| self.steps[before] != PodState::Gone)
     }
 
-    /// If nothing more can happen, whether a pod is left on its node or without a replacement.
-    pub fn has_failed(&self) -> bool {
-        self.evictions.evicted_pods.iter().zip(&self.steps).any(|(evicted, step)| match step {
-            PodState::Staying => true,
-            PodState::Gone => !evicted.ends_for_good(),
-            PodState::Placed(_) => false,
-        })
+    /// Whether its volumes or its selector allow only the node that it had, which is absent.
+    pub fn is_tied_to_a_deleted_node(&self, position: usize) -> bool {
+        let evicted = &self.evictions.evicted_pods[position];
+        let is_tied = matches!(evicted.recreation, Recreation::Pinned)
+            || evicted
+                .states()
+                .last()
+                .is_some_and(|state| state.selectable.positions().all(|node| node == evicted.node));
+        is_tied && self.simulation.absent.set.contains(evicted.node)
     }
 
-    /// As `kubectl drain` does, it evicts all that the PDBs allow, and tries the rest again later.
-    pub fn one_order(&mut self) {
+    /// As `kubectl drain` does, it evicts all that the PDBs allow, and tries the rest again later. If the simulation has
+    /// a random number generator, that decides the order.
+    pub fn play(&mut self) {
         self.restart(|evicted| evicted.is_lost);
-        let evicted_pods = &self.evictions.evicted_pods;
-        loop {
-            let before = (self.steps.clone(), self.started().count());
+        self.most_lacking.fill(0);
+        self.may_preempt.fill(false);
+        self.note_what_can_be_lacking();
+        while self.take_a_turn(true) {
             self.note_what_can_be_lacking();
-            for position in 0..evicted_pods.len() {
-                if self.may_evict(position) {
+        }
+    }
+
+    /// Places what can be placed, and evicts no more.
+    pub fn place_pending_pods(&mut self) {
+        while self.take_a_turn(false) {}
+    }
+
+    /// For a pod that no scheduler places.
+    pub fn put_back(&mut self, position: usize, node: usize) {
+        let evicted = &self.evictions.evicted_pods[position];
+        self.simulation.bind(evicted.pod, node, self.simulation.request_for(self.pod(evicted)));
+        self.note(position, PodState::Placed(node));
+    }
+
+    /// Tries each action once, and returns whether any had an effect.
+    fn take_a_turn(&mut self, evicts: bool) -> bool {
+        let evictions = self.evictions;
+        let evicted_pods = &evictions.evicted_pods;
+        let mut actions: Vec<Action> =
+            if evicts { (0..evicted_pods.len()).map(Action::Evict).collect() } else { Vec::new() };
+        let placements = actions.len();
+        actions.extend((0..evictions.pending_pods.len()).map(Action::Start));
+        actions.extend((0..evicted_pods.len()).map(Action::Replace));
+        if let Some(rng) = &mut self.simulation.rng {
+            // A drain may be quicker than the scheduler, or not.
+            let split = if rng.bool() { placements } else { 0 };
+            rng.shuffle(&mut actions[..split]);
+            rng.shuffle(&mut actions[split..]);
+        }
+
+        let mut has_progressed = false;
+        let mut unschedulable: Option<&EvictedPod> = None;
+        for action in actions {
+            match action {
+                Action::Evict(position) if self.may_evict(position) => {
                     self.evict(position);
+                    has_progressed = true;
                 }
-            }
-            for pending in self.evictions.pending_pods.iter().filter(|pending| pending.only_waits) {
-                if self.simulation.node_of(pending.pod).is_none() {
-                    self.simulation.schedule(pending.pod, &pending.state, &[]);
-                }
-            }
-            let mut unschedulable: Option<&EvictedPod> = None;
-            for (position, evicted) in evicted_pods.iter().enumerate() {
-                if self.is_pending(position) && !unschedulable.is_some_and(|last| last.is_like(evicted)) {
-                    let siblings =
-                        &self.simulation.snapshot.workloads[self.evictions.workloads[evicted.workload]].members;
-                    unschedulable = None;
-                    match evicted.states().find_map(|state| self.simulation.schedule(evicted.pod, state, siblings)) {
-                        Some(node) => self.note(position, PodState::Placed(node)),
-                        None => unschedulable = Some(evicted),
+                Action::Replace(position)
+                    if self.is_pending(position)
+                        && !unschedulable.is_some_and(|last| last.is_like(&evicted_pods[position])) =>
+                {
+                    if self.replace(position) {
+                        has_progressed = true;
+                    } else {
+                        unschedulable = Some(&evicted_pods[position]);
                     }
                 }
-            }
-            if self.steps == before.0 && self.started().count() == before.1 {
-                return;
+                Action::Start(position) => has_progressed |= self.start(&evictions.pending_pods[position]),
+                _ => {}
             }
         }
+        has_progressed
+    }
+
+    /// Returns whether the replacement got a node.
+    fn replace(&mut self, position: usize) -> bool {
+        let evicted = &self.evictions.evicted_pods[position];
+        for state in evicted.states() {
+            if let Some(node) = self.simulation.schedule(evicted.pod, state) {
+                self.note(position, PodState::Placed(node));
+                return true;
+            }
+            if self.can_preempt(evicted) && !self.may_preempt[position] {
+                self.may_preempt[position] = self.simulation.could_preempt(state, self.pod(evicted).preempts_below);
+            }
+        }
+        false
+    }
+
+    /// A sibling's replacement goes first. It makes no difference which of the two waits, and the event is not to blame.
+    fn start(&mut self, pending: &PendingPod<'a>) -> bool {
+        let spec = self.simulation.snapshot.pods[pending.pod].spec;
+        let is_a_waiting_sibling = |(position, evicted): (usize, &EvictedPod)| {
+            self.pod(evicted).spec == spec && self.pod(evicted).claims.is_empty() && self.is_pending(position)
+        };
+        self.simulation.node_of(pending.pod).is_none()
+            && !self.evictions.evicted_pods.iter().enumerate().any(is_a_waiting_sibling)
+            && self.simulation.schedule(pending.pod, &pending.state).is_some()
     }
 
     /// The most of these pods, which are of several workloads, that can be lacking at once.
     pub fn most_lacking_among(&self, pods: &[usize]) -> usize {
-        let mut by_pdb: HashMap<*const PdbStatus, usize> = HashMap::new();
+        let mut by_pdb: HashMap<*const PdbStatus, usize> = HashMap::default();
         let mut lacking = 0;
         // Those that go with their node, or never come back, use up a PDB first.
         let mut own: Vec<(&EvictedPod, PodState)> = self
@@ -174,7 +253,7 @@ impl<'a, 's> DrillRun<'a, 's> {
             let is_allowed = evicted.pdbs.iter().all(|status| {
                 let used = by_pdb.entry(*status).or_default();
                 *used += 1;
-                status.allows_evicting(self.pod(evicted), (status.ready + 1).saturating_sub(*used))
+                status.allows_evicting(evicted.is_ready, (status.ready + 1).saturating_sub(*used))
             });
             lacking += usize::from(is_allowed || evicted.is_lost || step == PodState::Gone);
         }
@@ -185,16 +264,20 @@ impl<'a, 's> DrillRun<'a, 's> {
     fn note_what_can_be_lacking(&mut self) {
         let snapshot = self.simulation.snapshot;
         let mut lacking = vec![0_usize; self.most_lacking.len()];
-        let mut used: HashMap<(usize, *const PdbStatus), usize> = HashMap::new();
+        let mut used: HashMap<(usize, *const PdbStatus), usize> = HashMap::default();
         for (position, evicted) in self.evictions.evicted_pods.iter().enumerate() {
             let is_lacking = match evicted.pdbs[..] {
-                _ if !snapshot.is_serving(self.pod(evicted)) => false,
+                _ if !evicted.is_ready || snapshot.is_on_a_dead_node(self.pod(evicted)) => false,
+                // Once it has gone, it is no longer among those that have started.
+                _ if matches!(evicted.recreation, Recreation::WasPending) && self.steps[position] == PodState::Gone => {
+                    false
+                }
                 _ if !self.may_evict(position) => self.steps[position] == PodState::Gone,
                 [only] => {
                     let used = used.entry((evicted.workload, only)).or_default();
                     let ready = self.ready_under(only).saturating_sub(*used);
                     *used += 1;
-                    only.allows_evicting(self.pod(evicted), ready)
+                    only.allows_evicting(evicted.is_ready, ready)
                 }
                 _ => true,
             };

@@ -93,7 +93,7 @@ impl MovePlanner<'_, '_> {
             format!("pod {} is annotated {SKIP}", pod.name)
         } else if let Some(do_not_disrupt) = annotated {
             format!("its pods are annotated {}", do_not_disrupt.annotation)
-        } else if let Some(do_not_disrupt) = snapshot.protected_nodes.get(&pod.node) {
+        } else if let Some(do_not_disrupt) = snapshot.protected_nodes.get(pod.node.as_str()) {
             format!("node {} is annotated {}", pod.node, do_not_disrupt.annotation)
         } else if pod.priority >= CRITICAL_PRIORITY {
             "its pods are system-critical".to_owned()

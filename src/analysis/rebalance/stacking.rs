@@ -35,7 +35,7 @@ impl MovePlanner<'_, '_> {
         let moved = self.sibling_group.members.iter().map(|position| {
             let pod = &snapshot.pods[*position];
             let node = self.simulation.node_of(*position).map_or(&*pod.node, |node| &topology.node_at(node).name);
-            Pod { node: node.to_owned(), ..pod.clone() }
+            Pod { node: node.into(), ..pod.clone() }
         });
         let moved: Vec<Pod> = moved.collect();
         let pods: Vec<&Pod> = moved.iter().collect();

@@ -53,7 +53,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     } else if selector.is_on_openshift {
         plan.excuse(fault, "OpenShift makes no pod for them".to_owned());
     } else {
-        let missing = selector.labels.iter().filter(|(key, _)| !plan.placement.node_selector.contains_key(*key));
+        let missing = selector.labels.iter().filter(|(key, _)| !plan.placement.node_selector.contains_key(key));
         let edits = missing.map(|(key, value)| Edit::AddNodeSelector { key: key.clone(), value: value.clone() });
         plan.apply_fix(case, fault, Fix::new("copy that selector into the template", edits));
     }

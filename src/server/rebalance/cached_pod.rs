@@ -10,6 +10,7 @@ use super::set_aside::PodVersion;
 use crate::names;
 use crate::snapshot::{DoNotDisrupt, Pod, Status, unix_time};
 use crate::workload::{Invalid, Kind, Labels, Metadata, OwnerRef, PER_POD_LABELS, parse};
+use arcstr::ArcStr;
 
 pub struct CachedPod {
     pub uid: Box<str>,
@@ -87,8 +88,8 @@ impl CachedPod {
     pub fn as_pod(&self, name: &str, alike: &Pod) -> Pod {
         let PodProgress { ref node, is_ready, is_terminating } = self.progress;
         let name = name.to_owned();
-        let uid = self.uid.to_string();
-        let node = node.to_string();
+        let uid = ArcStr::from(&*self.uid);
+        let node = ArcStr::from(&**node);
         Pod { name, uid, node, is_ready, is_terminating, started: self.created, ..alike.clone() }
     }
 }

@@ -99,10 +99,10 @@ impl<'a> Inspection<'a> {
                 next.feasible_nodes.iter().map(|node| snapshot.topology.node_at(*node).name.to_string());
             let (feasible_nodes, mut unread): (Vec<String>, Vec<String>) =
                 feasible_nodes.partition(|name| self.nodes.contains(name));
-            if !self.nodes.contains(&pod.node) {
+            if !self.nodes.contains(pod.node.as_str()) {
                 self.read_node(&pod.node).await?;
             } else if !feasible_nodes.is_empty() {
-                if self.vetted.contains_key(&pod.uid) || !self.leader.enforces_in(self.namespace) {
+                if self.vetted.contains_key(pod.uid.as_str()) || !self.leader.enforces_in(self.namespace) {
                     return Ok(InspectionResult::Move(Box::new(self.plan(next, feasible_nodes, snapshot))));
                 }
                 if let Err(blocker) = self.vet(&next, &snapshot).await {
@@ -133,15 +133,17 @@ impl<'a> Inspection<'a> {
             return Err(MoveBlocker::changing());
         }
         if let Err(blocker) = leader.evict(self.namespace, &pod.name, &pod.uid, true).await {
-            self.refused
-                .push((pod.uid.clone(), InspectionResult::Blocked { stacking: next.steering.why.clone(), blocker }));
+            self.refused.push((
+                pod.uid.to_string(),
+                InspectionResult::Blocked { stacking: next.steering.why.clone(), blocker },
+            ));
             return Ok(());
         }
         if next.surges {
             leader.check_setting_aside(pod, self.owner).await?;
         }
         let requests = leader.try_replacement(pod, self.owner, self.controllers.first()).await?;
-        self.vetted.insert(pod.uid.clone(), requests);
+        self.vetted.insert(pod.uid.to_string(), requests);
         Ok(())
     }
 
@@ -167,7 +169,7 @@ impl<'a> Inspection<'a> {
     }
 
     fn verdict(&self, snapshot: &Snapshot) -> MoveDecision {
-        let is_refused = |pod: &usize| self.refused.iter().any(|(uid, _)| *uid == snapshot.pods[*pod].uid);
+        let is_refused = |pod: &usize| self.refused.iter().any(|(uid, _)| snapshot.pods[*pod].uid == *uid);
         let decision = self.ask(snapshot, |planner| {
             let pods: Vec<usize> = planner.group.members.iter().copied().filter(|pod| !is_refused(pod)).collect();
             Some(planner.next_among(&pods))
@@ -193,11 +195,11 @@ impl<'a> Inspection<'a> {
         let owners = owners.collect();
         let ready = counted().filter(|other| other.is_ready).count();
         let entry = MoveRecord {
-            namespace: pod.namespace.clone(),
+            namespace: pod.namespace.to_string(),
             owner: self.owner.clone(),
             pod: pod.name.clone(),
-            uid: pod.uid.clone(),
-            node: pod.node.clone(),
+            uid: pod.uid.to_string(),
+            node: pod.node.to_string(),
             why: steering.why.clone(),
             key,
             counted: ReadyCount { selector, ready },

@@ -56,7 +56,7 @@ impl Leader<'_> {
         owner: &OwnerRef,
         stored_owner: Option<&Value>,
     ) -> Result<Option<Arc<Resources>>, MoveBlocker> {
-        let may_create = is_allowed(self.cluster, "create", ("", "pods"), Some(&pod.namespace), None).await;
+        let may_create = is_allowed(self.cluster, "create", ("", "pods"), Some(&pod.namespace.to_string()), None).await;
         if !may_create.map_err(|error| self.failed(error))? {
             return Ok(None);
         }
@@ -77,7 +77,7 @@ impl Leader<'_> {
         };
         let answer = self.cluster.send("create pods", creating).await;
         let answer = answer.map_err(|error| self.refused("the API server would refuse a replacement", error))?;
-        let requests = Pod::read(&answer, "").ok().flatten().and_then(|admitted| admitted.requests);
+        let requests = Pod::read(&answer, "").ok().flatten().and_then(|(admitted, _)| admitted.requests);
         requests.map(Some).ok_or_else(|| MoveBlocker::new("what a replacement would request is unreadable"))
     }
 

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use crate::snapshot::Status;
+use crate::workload::Labels;
 use crate::workload::{Invalid, Kind, Object, OwnerRef, Placement, PodTemplate, parse};
 use crate::{names, policy};
 
@@ -48,7 +49,7 @@ impl UnschedulablePod {
         let is_merge_blamed =
             unschedulable_message.contains(NODE_AFFINITY) && written.node_terms() != pod.placement.node_terms();
         let is_waiting = pod.node_name.is_empty() && metadata.deletion_timestamp.is_none();
-        pod.annotations.clear();
+        pod.annotations = Labels::default();
         if !is_waiting || !(is_spread_blamed || is_merge_blamed) {
             return Ok(None);
         }

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use super::{Builder, reference_to};
+use super::{Builder, reference_to, share};
 use crate::snapshot::controller_status::ControllerStatus;
 use crate::snapshot::{PodResources, WorkloadRef, job};
 use crate::workload::{Controller, Invalid, Kind, Object, PodTemplate, parse};
@@ -23,6 +21,13 @@ pub(super) struct StoredController {
 }
 
 impl StoredController {
+    /// A Deployment's ReplicaSet never changes its template, so a pod of it says all that the template does.
+    pub fn has_a_pod(&mut self, name: &WorkloadRef) {
+        if name.kind != self.controller.workload.kind {
+            self.template = None;
+        }
+    }
+
     pub fn assumed(controller: Arc<Controller>) -> Self {
         let status = ControllerStatus::default();
         Self {
@@ -39,10 +44,6 @@ impl StoredController {
 
 impl Builder {
     pub(super) fn add_controller(&mut self, kind: Kind, json: &str, namespace: &str) -> Result<(), Invalid> {
-        #[derive(Deserialize)]
-        struct Template {
-            spec: PodResources,
-        }
         let object: Object = parse(json)?;
         let mut template = PodTemplate::read(kind, &object, namespace)?;
         let name = WorkloadRef::of(&template);
@@ -60,10 +61,11 @@ impl Builder {
         // A Deployment's pods are made from its ReplicaSets' templates.
         let needs_its_template =
             object.spec.replicas != Some(0) && !is_deleted && !(kind.is_deployment() && status.has_pods);
-        let resources = match object.spec.template.map(|raw| parse(raw.get())) {
-            Some(Ok(Template { spec })) if needs_its_template => Some(self.share(Arc::new(spec))),
+        let resources = match object.spec.template {
+            Some(raw) if needs_its_template => PodResources::of(&parse::<Object>(raw.get())?.spec).ok(),
             _ => None,
         };
+        let resources = resources.map(|resources| share(&mut self.resources, Arc::new(resources)));
         let stands_alone = kind.is_replica_set() && Kind::of(&controller.workload) == Some(kind);
         let template_json = match object.spec.template {
             Some(raw) if stands_alone => Some(raw.get().into()),
@@ -80,6 +82,7 @@ impl Builder {
         };
         let names_its_node = !template.node_name.is_empty();
         template.controller = None;
+        template.tolerations = share(&mut self.tolerations, template.tolerations);
         let template = needs_its_template.then(|| Arc::new(template));
         self.controllers.insert(
             name,

@@ -3,21 +3,27 @@
 mod controllers;
 mod workloads;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::Deserialize;
 
 use self::controllers::StoredController;
+use super::taint::Effect;
 use super::{
     Autoscaler, Claim, DoNotDisrupt, NodeObject, NodeStore, Pdb, PersistentVolume, Pod, PodResources, ResourceKind,
     Resources, SharedPodSpec, Snapshot, Topology, VolumeObject, WorkloadRef, registration,
 };
 use crate::names;
 use crate::workload::{
-    Controller, Invalid, Kind, MEMBER_REVISION_LABEL, Metadata, Namespace, OwnerRef, PodTemplate, Selector, parse,
+    Controller, Invalid, Kind, MEMBER_REVISION_LABEL, Metadata, Namespace, OwnerRef, PodTemplate, Selector, Toleration,
+    parse,
 };
+
+/// Twice the pods that Kubernetes supports.
+const MOST_RESERVED: usize = 300_000;
 
 #[derive(Clone, Default)]
 pub struct Builder {
@@ -33,12 +39,22 @@ pub struct Builder {
     volumes: HashMap<String, PersistentVolume>,
     /// One copy of each, since most pods ask for what their template does.
     resources: HashSet<Arc<PodResources>>,
+    requests: HashSet<Arc<Resources>>,
+    tolerations: HashSet<Arc<[Toleration]>>,
+    /// Of namespaces and nodes.
+    names: HashSet<ArcStr>,
     /// Whether a list of pods has failed, so that a workload with none may well have some.
     has_unread_pods: bool,
     lacking: HashSet<ResourceKind>,
+    drops_uids: bool,
 }
 
 impl Builder {
+    /// It keeps no pod's UID, which only the server needs.
+    pub fn for_a_report() -> Self {
+        Self { drops_uids: true, ..Self::default() }
+    }
+
     /// `namespace` applies if the object names none.
     pub fn add(&mut self, resource_kind: ResourceKind, json: &str, namespace: &str) -> Result<(), Invalid> {
         match resource_kind {
@@ -82,6 +98,9 @@ impl Builder {
             );
             self.snapshot.allocatable.insert(metadata.name, status.allocatable);
         }
+        for taint in node.spec.taints.iter().filter(|taint| taint.effect == Effect::PreferNoSchedule) {
+            self.snapshot.soft_taints.entry(taint.clone()).or_default().push(node.metadata.name.clone());
+        }
         Ok(self.nodes.apply(node))
     }
 
@@ -118,6 +137,35 @@ impl Builder {
         let of_pods = self.snapshot.specs.iter().filter_map(|spec| spec.template.owner.as_ref());
         let of_controllers = self.controllers.values().map(|stored| &stored.controller.workload);
         of_pods.chain(of_controllers).any(|owner| Kind::of(owner) == Some(kind))
+    }
+
+    pub fn has_an_enforcing_namespace(&self) -> bool {
+        self.snapshot.namespaces.values().any(Namespace::enforces)
+    }
+
+    /// Where a controller says that it has pods, and none of its namespace's were read, the workloads there would all seem
+    /// to be down. Returns those namespaces.
+    pub fn forget_controllers_whose_pods_are_absent(&mut self, was_read: impl Fn(&str) -> bool) -> BTreeSet<String> {
+        let with_pods =
+            self.controllers.iter().filter(|(name, stored)| stored.status.has_pods && !was_read(&name.namespace));
+        let absent: BTreeSet<String> = with_pods.map(|(name, _)| name.namespace.clone()).collect();
+        self.controllers.retain(|name, _| !absent.contains(&name.namespace));
+        absent
+    }
+
+    /// By namespace and name, so that a report does not depend on the order in which the objects came. No pod may
+    /// be added afterwards.
+    pub fn sort(&mut self) {
+        let Snapshot { pods, specs, pdbs, daemon_sets, .. } = &mut self.snapshot;
+        pods.sort_unstable_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        pdbs.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        daemon_sets.sort_by_cached_key(WorkloadRef::of);
+        let mut old_positions: Vec<usize> = (0..specs.len()).collect();
+        old_positions.sort_by_cached_key(|position| WorkloadRef::of(&specs[*position].template));
+        specs.sort_by_cached_key(|spec| WorkloadRef::of(&spec.template));
+        let mut new_positions = vec![0; specs.len()];
+        old_positions.into_iter().enumerate().for_each(|(new, old)| new_positions[old] = new);
+        pods.iter_mut().for_each(|pod| pod.spec = new_positions[pod.spec]);
     }
 
     pub fn finish(mut self) -> Snapshot {
@@ -167,12 +215,15 @@ impl Builder {
         }
     }
 
-    fn share(&mut self, resources: Arc<PodResources>) -> Arc<PodResources> {
-        if let Some(known) = self.resources.get(&resources) {
-            return known.clone();
-        }
-        self.resources.insert(resources.clone());
-        resources
+    /// A list that grows is held twice for a moment. Capacity that is never used takes no memory.
+    fn reserve_for_pods(&mut self) {
+        let of_controllers =
+            self.controllers.values().filter(|stored| stored.status.has_pods || stored.template.is_some());
+        let replicas: usize = of_controllers.map(|stored| stored.controller.replicas).sum();
+        self.snapshot
+            .pods
+            .reserve((replicas + self.snapshot.daemon_sets.len() * self.snapshot.allocatable.len()).min(MOST_RESERVED));
+        self.snapshot.specs.reserve(self.controllers.len());
     }
 
     /// Adds the pods that `copies` makes of this one, which is read only once.
@@ -182,9 +233,16 @@ impl Builder {
         namespace: &str,
         copies: impl FnOnce(Pod) -> Copies,
     ) -> Result<(), Invalid> {
-        let Some(mut pod) = Pod::read(json, namespace)? else { return Ok(()) };
-        let mut rules = PodTemplate::read(Kind::Pod, &parse(json)?, namespace)?;
+        let Some((mut pod, mut rules)) = Pod::read(json, namespace)? else { return Ok(()) };
         let owner = reference_to(&pod.namespace, rules.owner.as_ref().unwrap_or(&Kind::Pod.reference(&pod.name, "")));
+        if self.snapshot.pods.is_empty() {
+            self.reserve_for_pods();
+        }
+        if let Some(stored) = self.controllers.get_mut(&owner)
+            && !pod.is_terminating
+        {
+            stored.has_a_pod(&owner);
+        }
         // Each daemon names its own node, which matters no more once it is there.
         if is_bound_to_its_node(&owner) && !pod.node.is_empty() {
             rules.placement.affinity.nodes.required = None;
@@ -194,12 +252,27 @@ impl Builder {
         let revision = pod.labels.value(MEMBER_REVISION_LABEL);
         let shared = (&owner, &rules.owner, &rules.placement, &rules.tolerations, &rules.host_ports, &rules.skip);
         let specs = &mut self.snapshot.specs;
-        pod.spec = *self.specs.entry(self.hasher.hash_one((shared, has_record, revision))).or_insert_with(|| {
-            rules.labels.clone_from(&pod.labels);
-            specs.push(SharedPodSpec::new(rules, owner));
-            specs.len() - 1
-        });
-        pod.resources = pod.resources.map(|resources| self.share(resources));
+        pod.spec = *self.specs.entry(self.hasher.hash_one((shared, has_record, revision))).or_insert(specs.len());
+        match specs.get_mut(pod.spec) {
+            None => {
+                // A clone's lists have no spare capacity.
+                let tolerations = share(&mut self.tolerations, rules.tolerations.clone());
+                specs.push(SharedPodSpec::new(
+                    PodTemplate { tolerations, placement: rules.placement.clone(), ..rules },
+                    owner,
+                ));
+            }
+            // The first by name stands for all, in whichever order they come.
+            Some(spec) if rules.name < spec.template.name => spec.template = rules,
+            Some(_) => {}
+        }
+        pod.resources = pod.resources.map(|resources| share(&mut self.resources, resources));
+        pod.requests = pod.requests.map(|requests| share(&mut self.requests, requests));
+        pod.namespace = share(&mut self.names, pod.namespace);
+        if self.drops_uids {
+            pod.uid = ArcStr::new();
+        }
+        pod.node = share(&mut self.names, pod.node);
         if let Some(previous) = self.snapshot.pods.last() {
             pod.share_with(previous);
         }
@@ -217,6 +290,15 @@ impl SharedPodSpec {
     pub fn stays_with_its_node(&self) -> bool {
         is_bound_to_its_node(&self.workload)
     }
+}
+
+/// The one copy that is kept of all equal values.
+fn share<T: Clone + Eq + Hash>(known: &mut HashSet<T>, value: T) -> T {
+    if let Some(shared) = known.get(&value) {
+        return shared.clone();
+    }
+    known.insert(value.clone());
+    value
 }
 
 fn is_bound_to_its_node(owner: &WorkloadRef) -> bool {

@@ -1,0 +1,77 @@
+//! What a rehearsal takes for granted, and the workloads for which nothing makes sure of it.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::LiveCluster;
+use crate::policy::Availability;
+use crate::snapshot::{NodeAbsence, Nodes, Pod, WorkloadRef};
+use crate::text::listing;
+
+/// The services with a pod on these nodes whose PDBs, if they have any, allow an outage. Each comes with the pods that
+/// count as its replicas.
+pub(super) fn unprotected<'l>(
+    live: &'l LiveCluster,
+    nodes: &Nodes,
+) -> impl Iterator<Item = (&'l WorkloadRef, &'l [usize], Availability)> {
+    let snapshot = live.snapshot;
+    snapshot.workloads.iter().filter_map(move |(name, workload)| {
+        let pod = workload.members.iter().find(|pod| nodes.contains(&snapshot.pods[**pod].node))?;
+        let siblings = live.sibling_groups.of(snapshot, workload);
+        let availability = live.availability(workload, siblings)?;
+        let pdbs = live.pdbs.during_a_drain(snapshot, *pod);
+        let allowed = pdbs.iter().map(|status| {
+            status.desired_healthy().map_or(0, |least| status.selected.unwrap_or(status.expected).saturating_sub(least))
+        });
+        let most_evicted = allowed.min().unwrap_or(availability.desired);
+        availability.with_ready(availability.desired).outage_without(most_evicted)?;
+        Some((name, siblings.members, availability))
+    })
+}
+
+pub(super) fn stateful_without_a_pdb(live: &LiveCluster, nodes: &Nodes) -> Vec<WorkloadRef> {
+    let stateful = unprotected(live, nodes).filter(|(_, _, availability)| availability.is_stateful());
+    stateful.map(|(name, ..)| name.clone()).collect()
+}
+
+/// Whole sentences. `nodes` are upgraded, and those that are `down` are not.
+pub(super) fn all(live: &LiveCluster, nodes: &Nodes, down: &Nodes, rolling_out: &[WorkloadRef]) -> Vec<String> {
+    let snapshot = live.snapshot;
+    let names_of = |test: &dyn Fn(usize, &Pod) -> bool| {
+        let pods = snapshot
+            .pods
+            .iter()
+            .enumerate()
+            .filter(|(position, pod)| test(*position, pod) && nodes.contains(&pod.node));
+        let names: BTreeSet<String> = pods.map(|(_, pod)| format!("{}/{}", pod.namespace, pod.name)).collect();
+        (!names.is_empty()).then(|| listing(&names, names.len()))
+    };
+
+    let mut sentences = vec!["Replacements are ready before the next drain begins.".to_owned()];
+    if !rolling_out.is_empty() {
+        sentences
+            .push(format!("Rollouts that are under way finish first: {}.", listing(rolling_out, rolling_out.len())));
+    }
+    let is_a_guard = |position: usize, pod: &Pod| {
+        !pod.is_terminating && snapshot.spec_of(pod).template.owner.is_none() && !live.pdbs.of_pod(position).is_empty()
+    };
+    if let Some(names) = names_of(&is_a_guard) {
+        sentences
+            .push(format!("Pods that have a PodDisruptionBudget and no owner come back with their node: {names}."));
+    }
+    let leaving = live.leaving_pods();
+    if let Some(names) = names_of(&|position, pod| pod.is_terminating && leaving.binary_search(&position).is_err()) {
+        sentences.push(format!(
+            "Pods that are stuck in Terminating are removed first, since a drain waits for them: {names}."
+        ));
+    }
+    let cordoned: Vec<_> =
+        nodes.iter().filter(|node| node.absence() == Some(NodeAbsence::Cordoned)).map(|node| &node.name).collect();
+    if !cordoned.is_empty() {
+        sentences
+            .push(format!("Nodes that are cordoned now are not uncordoned: {}.", listing(&cordoned, cordoned.len())));
+    }
+    if !down.is_empty() {
+        sentences.push(format!("Nodes that are down are left out: {}.", down.names()));
+    }
+    sentences
+}

@@ -1,0 +1,81 @@
+//! What a dump lacks, and what that leaves unknown.
+
+use super::contents::Contents;
+use crate::snapshot::ResourceKind;
+use crate::text::{count, listing};
+use crate::workload::Kind;
+
+const OWNERS: [Kind; 7] = [
+    Kind::Deployment,
+    Kind::ReplicaSet,
+    Kind::StatefulSet,
+    Kind::DaemonSet,
+    Kind::Job,
+    Kind::ReplicationController,
+    Kind::DeploymentConfig,
+];
+
+/// One sentence for each. The builder is told too, so that it does not take a part for the whole.
+pub(super) fn of(contents: &mut Contents) -> Vec<String> {
+    let mut gaps = absent_kinds(contents);
+    gaps.extend(absent_namespaces(contents));
+    if !contents.namesakes.is_empty() {
+        let names = listing(&contents.namesakes, contents.namesakes.len());
+        gaps.push(format!(
+            "{names}: the dump has several objects of that name with different UIDs, and only the first was read"
+        ));
+    }
+    gaps
+}
+
+/// Only those whose absence matters to the pods that are there.
+fn absent_kinds(Contents { builder, kinds, .. }: &mut Contents) -> Vec<String> {
+    let has_claims = builder.has_claims(None);
+    let mut needed = vec![
+        (ResourceKind::Pdb, true, "whether one would block a drain"),
+        (ResourceKind::Namespace, true, "which have opted in, nor their labels"),
+        (ResourceKind::Claim, has_claims, "which pods are tied to nodes by their volumes"),
+        (ResourceKind::Volume, has_claims, "which pods are tied to nodes by their volumes"),
+    ];
+    for kind in OWNERS {
+        let unknown = match kind {
+            Kind::DaemonSet => "whether their rules are right",
+            Kind::Job => "whether one would exceed its backoffLimit",
+            _ => "how many replicas they ask for, nor what their next pods will be",
+        };
+        needed.push((ResourceKind::Controller(kind), builder.has_heard_of(kind), unknown));
+    }
+    if !kinds.contains(&ResourceKind::Registration) {
+        builder.lacks(ResourceKind::Registration);
+    }
+    needed.push((ResourceKind::Registration, builder.has_an_enforcing_namespace(), "whether the webhook is called"));
+
+    needed.retain(|(kind, matters, _)| *matters && !kinds.contains(kind));
+    let sentences = needed.into_iter().map(|(kind, _, unknown)| {
+        builder.lacks(kind);
+        format!("the dump has no {}s, so it is not known {unknown}", kind.type_names().1)
+    });
+    sentences.collect()
+}
+
+fn absent_namespaces(contents: &mut Contents) -> Option<String> {
+    const EFFECT: &str = "so the nodes may look emptier than they are";
+    let covered = &contents.namespaces_with_pods;
+    let mut absent = contents.builder.forget_controllers_whose_pods_are_absent(|namespace| covered.contains(namespace));
+    let is_by_namespace = !contents.has_pods_of_any_namespace;
+    if is_by_namespace {
+        absent.extend(contents.namespaces.difference(covered).cloned());
+    }
+    if !absent.is_empty() {
+        let names = listing(&absent, absent.len());
+        Some(format!("the dump lacks the pods of {} ({names}), {EFFECT}", count(absent.len(), "namespace")))
+    } else if is_by_namespace && !contents.has_a_list_of_namespaces {
+        let names = listing(covered, covered.len());
+        Some(format!(
+            "the dump has the pods of {} ({names}) and of no other, {EFFECT}",
+            count(covered.len(), "namespace")
+        ))
+    } else {
+        None
+    }
+}

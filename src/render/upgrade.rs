@@ -1,0 +1,131 @@
+//! The rehearsal of an upgrade as text.
+
+use super::drill::{drain_flags, nodes_to_add, workloads};
+use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown};
+use crate::analysis::drill::{Drill, DrillReport, UpgradeReport, Verdict, WorkloadImpact};
+use crate::text::{count, listing};
+
+const MOST_STACKED: usize = 5;
+
+pub(super) fn render(page: &mut Page, report: &DrillReport, upgrade: &UpgradeReport, shown: Shown) {
+    let drill = &report.drill;
+    let style = if drill.verdict == Verdict::Safe { GOOD } else { BAD };
+    page.line(0, style.bold(), answer(drill, upgrade));
+    if let Some((failed, replays)) = upgrade.replays {
+        page.line(
+            0,
+            PLAIN,
+            format!("This order worked in {} of {replays} more runs: {}", replays - failed, upgrade.order.join(" ")),
+        );
+    }
+    nodes_to_add(page, report);
+    workloads(page, drill, shown, |impact| impact.verdict <= Verdict::Uncertain || impact.is_outage);
+    for (what, is_such) in [
+        (
+            "Down for a while, as they have one replica",
+            (|impact| impact.is_down_meanwhile && !impact.is_outage) as fn(&WorkloadImpact) -> bool,
+        ),
+        ("Gone for good, as they have no owner or their Job fails", |impact| impact.lost > 0),
+    ] {
+        let names: Vec<String> = drill.workloads.iter().filter(|impact| is_such(impact)).map(short_name).collect();
+        if !names.is_empty() {
+            page.line(0, PLAIN, format!("{what}: {}.", listing(&names, names.len())));
+        }
+    }
+    drain_flags(page, drill);
+    left_stacked(page, drill, upgrade, shown);
+
+    page.gap();
+    page.line(0, PLAIN, "Assumed:");
+    upgrade.assumptions.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
+    if !upgrade.without_pdb.is_empty() {
+        let names = listing(&upgrade.without_pdb, upgrade.without_pdb.len());
+        page.line(0, PLAIN, format!("No PodDisruptionBudget makes a drain wait for the members of {names}."));
+    }
+    page.line(
+        0,
+        DIM,
+        format!(
+            "drill {}: {}. Sampled: {} of {} runs failed, each in another order of the nodes.",
+            drill.event,
+            drill.verdict.word(),
+            drill.failed_runs,
+            drill.runs
+        ),
+    );
+}
+
+fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {
+    let subject = format!("The upgrade of {}", count(upgrade.nodes, "node"));
+    let failing = drill.workloads.iter().find(|impact| Some(&impact.identity) == drill.first_to_fail.as_ref());
+    if let Some(impact) = failing {
+        return if drill.failed_runs == drill.runs {
+            format!("{subject} would {}.", failure(impact))
+        } else {
+            format!("{subject} may {}. It failed in {} of {} runs.", failure(impact), drill.failed_runs, drill.runs)
+        };
+    }
+    let workloads_that =
+        |test: fn(&WorkloadImpact) -> bool| drill.workloads.iter().filter(|impact| test(impact)).count();
+    let outages: Vec<String> = drill.workloads.iter().filter(|impact| impact.is_outage).map(short_name).collect();
+    let single = workloads_that(|impact| impact.is_down_meanwhile && !impact.is_outage);
+    let services = if !outages.is_empty() {
+        format!("but {} can be down for a while", listing(&outages, outages.len()))
+    } else if single > 0 {
+        format!("and only {} of one replica would be down for a while", count(single, "service"))
+    } else {
+        "and every service stays up".to_owned()
+    };
+    match workloads_that(|impact| !impact.doubts.is_empty()) {
+        0 if drill.verdict == Verdict::Uncertain => {
+            format!("{subject} would finish as far as the cluster could be read, {services}.")
+        }
+        0 => format!("{subject} would finish, {services}."),
+        some => {
+            format!("{subject} finished in every run, {services}. That is not certain for {}.", count(some, "workload"))
+        }
+    }
+}
+
+/// What follows "The upgrade would".
+fn failure(impact: &WorkloadImpact) -> String {
+    let nodes = listing(&impact.drained_nodes, impact.drained_nodes.len());
+    if let Some(why) = &impact.why_blocked {
+        let names = impact.blocked_by.iter().map(|name| format!("{}/{name}", impact.identity.namespace));
+        let pdbs = listing(names, impact.blocked_by.len());
+        let subject = if impact.blocked_by.len() > 1 {
+            format!("the PDBs {pdbs} allow")
+        } else {
+            format!("the PDB {pdbs} allows")
+        };
+        format!("stop at {nodes}: {subject} no eviction, because {why}")
+    } else if impact.missing() > 0 {
+        format!("leave {} short of {}, after the drain of {nodes}", impact.identity, count(impact.missing(), "pod"))
+    } else {
+        format!("cost {} its quorum, at the drain of {nodes}", impact.identity)
+    }
+}
+
+fn left_stacked(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, shown: Shown) {
+    if upgrade.left_stacked.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line(0, STRONG, "Left stacked afterwards, since rebalancing is off for them:");
+    let most = if shown == Shown::All { usize::MAX } else { MOST_STACKED };
+    for stacked in upgrade.left_stacked.iter().take(most) {
+        let runs = drill.runs - drill.failed_runs;
+        page.line(
+            1,
+            PLAIN,
+            format!("{}, in {} of {runs} runs. In the first, {}.", stacked.identity, stacked.runs, stacked.risk),
+        );
+    }
+    if upgrade.left_stacked.len() > most {
+        page.line(1, PLAIN, format!("and {} more", upgrade.left_stacked.len() - most));
+    }
+}
+
+fn short_name(impact: &WorkloadImpact) -> String {
+    format!("{}/{}", impact.identity.namespace, impact.identity.name)
+}
