@@ -30,7 +30,7 @@ scenarios:
     steps: [expect_preview: {data: [], witness: []}]
 
   - name: a-dead-rule-that-costs-nothing
-    why: Another rule already parts the replicas, or there is only one.
+    why: Another rule already spreads the replicas, or there is only one.
     nodes: [{name: worker, count: 5}]
     workloads:
       - {name: front, replicas: 3, spec: {affinity: *one-per-node-rule, topologySpreadConstraints: [*soft-zones]}}

@@ -8,7 +8,8 @@ parts:
 
 scenarios:
   - name: region-falls-back-to-bare-zone
-    why: The nodes' only failure domain is a label called zone.
+    why: The nodes' only failure domain is a label called zone. With discovery off, that is taken at its word.
+    policy: {topology: {discover: false}}
     nodes: [{name: a, count: 3, labels: {zone: a}}, {name: b, labels: {zone: b}}]
     workloads:
       - {name: web, replicas: 6, spec: {topologySpreadConstraints: [{<<: *hard, topologyKey: failure-domain.beta.kubernetes.io/region}]}}

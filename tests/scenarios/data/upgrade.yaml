@@ -16,8 +16,8 @@ scenarios:
     steps:
       - create
       - expect: {per_node: [1, 1, 1], within: 20, stays: 2}
-      - expect_upgrade: {verdict: safe, service: {etcd: reduced, api: reduced}, nodes_to_add: 0}
       - expect_upgrade: {flags: --replace, verdict: unsafe}
+      - expect_upgrade: {verdict: safe, service: {etcd: reduced, api: reduced}, nodes_to_add: 0}
       - upgrade
       - expect: {per_node: [1, 1, 1]}
 
