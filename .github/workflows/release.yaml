@@ -12,9 +12,15 @@ jobs:
   binary:
     strategy:
       matrix:
-        # The older Ubuntu, so that the binaries need no newer glibc than 2.35.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel, windows-2025]
+        include:
+          # Built in Ubuntu 22.04, so that the binaries need no newer glibc than 2.35.
+          - {runner: ubuntu-24.04, container: "buildpack-deps:jammy"}
+          - {runner: ubuntu-24.04-arm, container: "buildpack-deps:jammy"}
+          - {runner: macos-15}
+          - {runner: macos-15-intel}
+          - {runner: windows-2025}
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       # Spares Windows an assembler.
       AWS_LC_SYS_PREBUILT_NASM: "1"
@@ -22,9 +28,14 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - run: release/version "$GITHUB_REF_NAME"
+      - name: Install rustup, which the container lacks
+        if: matrix.container
+        run: |
+          curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
       - run: rustup toolchain install 1.95 --profile minimal --no-self-update && rustup default 1.95
       - run: release/binary files
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: ${{ matrix.runner }}
           path: files
@@ -41,7 +52,7 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with: {path: files, merge-multiple: true}
       - name: Push the image, and draft the release
         run: |
