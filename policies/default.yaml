@@ -53,7 +53,7 @@ rescue:
 
 # Only in namespaces labelled spreadguard.io/rebalance=true.
 rebalance:
-  # How long a workload must have been whole, still and stacked before a pod is moved. With `never`, scale-downs are
+  # How long a workload must have been fully ready, unchanged and stacked before a pod is moved. With `never`, scale-downs are
   # still ordered.
   after: 10m
 

@@ -1,4 +1,4 @@
-//! spreadguard repairs Kubernetes placement rules that cannot work on the nodes that really exist.
+//! spreadguard fixes Kubernetes placement rules that cannot work on the nodes that really exist.
 //!
 //! It is used through its command line. `docs/architecture.md` is the map of this crate.
 

@@ -46,15 +46,25 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 || noun.ends_with("chassis") { "" } else { "s" })
 }
 
+/// "1 service is", "3 services are".
+pub fn count_with_verb(number: usize, noun: &str, [singular, plural]: [&str; 2]) -> String {
+    format!("{} {}", count(number, noun), if number == 1 { singular } else { plural })
+}
+
 /// "a", "a and b", or "a, b, c and 4 more". `names` are the first of `total`.
 pub fn listing(names: impl IntoIterator<Item = impl Display>, total: usize) -> String {
+    listing_with("and", names, total)
+}
+
+/// The same with another conjunction, such as "or".
+pub fn listing_with(conjunction: &str, names: impl IntoIterator<Item = impl Display>, total: usize) -> String {
     let mut shown: Vec<String> =
         names.into_iter().take(if total == 4 { 4 } else { 3 }).map(|name| name.to_string()).collect();
     if total > shown.len() {
         shown.push(format!("{} more", total - shown.len()));
     }
     match shown.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        Some((last, others)) if !others.is_empty() => format!("{} {conjunction} {last}", others.join(", ")),
         _ => shown.concat(),
     }
 }
@@ -68,6 +78,19 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 /// Whether `a` becomes `b` in at most `edits` slips of the keyboard.
 pub fn within_edits(a: &str, b: &str, edits: usize) -> bool {
     a.len().abs_diff(b.len()) <= edits && strsim::osa_distance(a, b) <= edits
+}
+
+/// With a capital and a full stop. A first word that is a name or a field, such as `nodeSelector`, is left as it is.
+pub fn sentence(text: &str) -> String {
+    let mut sentence = text.to_owned();
+    let first_word = text.split([' ', ',', ':']).next().unwrap_or_default();
+    if !first_word.is_empty() && first_word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        sentence[..1].make_ascii_uppercase();
+    }
+    if !sentence.ends_with(['.', '?', ':']) {
+        sentence.push('.');
+    }
+    sentence
 }
 
 #[cfg(test)]

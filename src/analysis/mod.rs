@@ -5,6 +5,7 @@ pub mod drill;
 pub mod fix;
 mod judge;
 mod live;
+mod node_layout;
 pub mod preview;
 pub mod rebalance;
 mod replacement;
@@ -15,6 +16,7 @@ mod worst_case;
 
 pub use self::judge::{CustomResource, InputAssessor, InputWorkload, PlacementSite, apply_autoscalers};
 pub use self::live::LiveCluster;
+pub use self::node_layout::NodeLayout;
 pub use self::replacement::PendingPodCheck;
 pub use self::replicas_by_node::{NodeReplicas, ReplicasByNode};
 pub use self::report::{ReportedFinding, Silenced, WorkloadReport};

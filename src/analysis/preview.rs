@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::fix::FixedWorkload;
 use super::{CustomResource, InputAssessor, InputWorkload, ReportedFinding, WorkloadReport, WorstCase};
-use crate::patch;
+use crate::patch::{self, TemplatePatch};
 use crate::policy::{Assessment, Case, Edit, Need, assess};
 use crate::workload::{Kind, OTHER_PLACEHOLDER, PLACEHOLDER, Placement};
 
@@ -19,7 +20,10 @@ pub struct Preview {
     pub known_at_admission: Vec<String>,
     pub worst_case: Option<BeforeAndAfter<WorstCase>>,
     #[serde(skip)]
-    pub specs: Option<BeforeAndAfter<Placement>>,
+    pub is_patched: bool,
+    /// What `fix` would write into its manifest.
+    #[serde(skip)]
+    pub template_patch: Option<Box<TemplatePatch>>,
     #[serde(skip)]
     pub adds_only_soft_rules: bool,
     #[serde(skip)]
@@ -41,8 +45,13 @@ pub enum Drawn {
 }
 
 impl Preview {
-    pub fn of(judge: &InputAssessor, subject: InputWorkload, drawn: Drawn) -> Result<Self, Need> {
-        judge.try_case(subject, |case, entry| Ok(Self::new(case, assess(case)?, entry, drawn)))
+    /// `silenced` names the rules whose fixes `fix` would leave out.
+    pub fn of(judge: &InputAssessor, subject: InputWorkload, silenced: &[&str], drawn: Drawn) -> Result<Self, Need> {
+        let mut preview = judge.try_case(subject, |case, entry| Ok(Self::new(case, assess(case)?, entry, drawn)))?;
+        if !matches!(drawn, Drawn::None) && preview.entry.faults().next().is_some() {
+            preview.template_patch = FixedWorkload::of(judge, subject, silenced)?.repair().cloned().map(Box::new);
+        }
+        Ok(preview)
     }
 
     pub fn of_resource(judge: &InputAssessor, resource: &CustomResource) -> Self {
@@ -51,7 +60,8 @@ impl Preview {
             cluster: None,
             known_at_admission: Vec::new(),
             worst_case: None,
-            specs: None,
+            is_patched: false,
+            template_patch: None,
             adds_only_soft_rules: false,
             kind: Kind::Resource,
         }
@@ -100,9 +110,9 @@ impl Preview {
             adds_only_soft_rules: !plan.edits.is_empty() && plan.edits.iter().all(Edit::is_soft),
             worst_case: worst_case.flatten(),
             kind: written.kind,
-            specs: (!plan.edits.is_empty()).then_some(specs),
+            is_patched: !plan.edits.is_empty(),
+            template_patch: None,
             cluster: None,
-
             entry: WorkloadReport {
                 findings: plan.findings.into_iter().map(|finding| ReportedFinding::in_file(finding, spec)).collect(),
                 patch,

@@ -41,7 +41,7 @@ impl<'a> PendingPodCheck<'a> {
         Some(equalities.filter(is_shared).map(|clause| clause.to_string()).collect::<Vec<_>>().join(","))
     }
 
-    /// Whether some node is closed to the pod and would be open to its replacement.
+    /// Whether some node is ruled out for the pod and would be open to its replacement.
     pub fn is_held_by_us(&self, is_spread_blamed: bool, neighbours: &Snapshot) -> bool {
         let rules = self.pod;
         let simulation = SimulatedCluster::new(LabelIndex::of_pods(neighbours), self.topology);
@@ -57,13 +57,13 @@ impl<'a> PendingPodCheck<'a> {
         };
         let open = open_with(&self.replacement);
         if !is_spread_blamed {
-            // Only a merge is left. The scheduler does not say whether the nodes that it rules out have room.
+            // Only a merge is left. The scheduler does not say whether the nodes that it rules out have capacity.
             return !open.without(&self.topology.selected_nodes(&rules.placement)).is_empty();
         }
         !self.has_rules_of_its_own() || !open.without(&open_with(&rules.placement)).is_empty()
     }
 
-    /// Whether the replacement would have a spread constraint or an anti-affinity that can close nodes.
+    /// Whether the replacement would have a spread constraint or an anti-affinity that can rule nodes out.
     fn has_rules_of_its_own(&self) -> bool {
         self.replacement.hard_constraints().next().is_some() || self.selectors(&self.replacement).next().is_some()
     }

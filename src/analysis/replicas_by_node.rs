@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::snapshot::{DomainCounts, Node, NodeAbsence, Nodes, Topology};
 
-/// Enough to fill a line of the drawing.
+/// Enough to name every node of a small cluster.
 const EMPTY_NODES_NAMED: usize = 6;
 
 /// Replicas by node, fullest first.

@@ -51,7 +51,7 @@ pub struct ReportedFinding {
     pub rule: &'static str,
     pub code: Code,
     pub severity: Severity,
-    /// In `preview`, whether the patch repairs it. In `audit`, whether the live pods have a remedy.
+    /// In `preview`, whether the patch fixes it. In `audit`, whether the live pods have a remedy.
     pub fixed: bool,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,19 +1,27 @@
 //! `spreadguard audit`.
 
-use anyhow::{Result, bail};
-use clap::Args;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueEnum};
 use indicatif::ProgressBar;
 use k8s_openapi::jiff::Timestamp;
+use tracing::Level;
 
+use super::daemon::{LogFormat, address, at_least, start_logging};
 use super::dump::DumpFlag;
+use super::input::is_standard_input;
 use super::live_policy::LivePolicy;
-use super::{Common, Format, Status, Verbosity, complain, emit, emit_stream, progress};
+use super::{Common, Status, Verbosity, complain, emit, emit_bytes, emit_stream, progress, stdout_page};
 use crate::analysis::LiveCluster;
 use crate::analysis::audit::{self, Audit, Scope, Target, WorkloadAudit};
 use crate::cluster::{ApiError, Cluster, SnapshotReader};
 use crate::manifest::dump::Dump;
+use crate::manifest::load_policy;
 use crate::policy::Policy;
 use crate::render::{self, Shown};
+use crate::server;
 use crate::snapshot::{Gaps, ResourceKind, Snapshot};
 use crate::text::nearest;
 
@@ -30,30 +38,48 @@ pub struct AuditCommand {
     all_namespaces: bool,
     #[command(flatten)]
     dump: DumpFlag,
-    /// What to print
-    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    /// What to print [default: text]
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Keep running, and serve the metrics of -o prometheus at /metrics, over plain HTTP
+    #[arg(long, value_name = "ADDR", value_parser = address, conflicts_with = "target")]
+    listen: Option<SocketAddr>,
+    /// With --listen, how long to wait between two audits
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = at_least::<1>, requires = "listen")]
+    every: Duration,
     #[command(flatten)]
     verbosity: Verbosity,
     #[command(flatten)]
     common: Common,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// One file that loads nothing
+    Html,
+    /// Gauges by namespace and by failure domain
+    Prometheus,
+}
+
 impl AuditCommand {
     pub async fn run(self) -> Result<Status> {
+        if let Some(address) = self.listen {
+            return self.export(address).await;
+        }
         let bar = progress::bar()?;
-        let (audit, namespace) = match self.dump.read(&self.common, &bar)? {
-            Some((dump, policy)) => self.of_dump(dump, &policy, &bar)?,
-            None => self.of_cluster(&bar).await?,
-        };
+        let (audit, namespace) = self.audit(&bar).await?;
         bar.finish_and_clear();
         let access = self.common.access();
 
         let shown = if self.target.is_some() { Shown::All } else { self.verbosity.shown() };
-        match self.output {
+        match self.output.unwrap_or(Format::Text) {
             Format::Text if self.target.is_some() && audit.workloads.is_empty() => {}
-            Format::Text => emit(&render::audit::render(&audit, &access, shown))?,
+            Format::Text => emit(&render::audit::render(stdout_page(), &audit, &access, shown))?,
             Format::Json => emit_stream(|out| render::audit::json(out, &audit, &access))?,
+            Format::Html => emit_bytes(render::audit::html(&audit, &access, shown)?.as_bytes())?,
+            Format::Prometheus => emit_bytes(render::audit::metrics(Some(&audit)).as_bytes())?,
         }
         if let (Some(namespace), true) = (namespace, audit.workloads.is_empty() && audit.errors.is_empty()) {
             complain("note", &format!("namespace {namespace} has no workload; -A audits every namespace"));
@@ -63,7 +89,29 @@ impl AuditCommand {
         Ok(Status::of(!audit.errors.is_empty(), audit.workloads.iter().any(WorkloadAudit::needs_attention)))
     }
 
+    /// A mistake in the flags stops it at once. A cluster that cannot be read is tried again.
+    async fn export(&self, address: SocketAddr) -> Result<Status> {
+        ensure!(self.output.is_none_or(|format| format == Format::Prometheus), "--listen serves only -o prometheus");
+        let reads_input =
+            self.dump.reads_standard_input() || self.common.policy.as_deref().is_some_and(is_standard_input);
+        ensure!(!reads_input, "--listen reads its input for each audit, so that cannot be standard input (-)");
+        load_policy(self.common.policy.as_deref()).context("--policy")?;
+        if !self.dump.is_given() {
+            self.common.access().connect().await?;
+        }
+        start_logging(LogFormat::Text, Level::INFO);
+        let audit = async || Ok(self.audit(&ProgressBar::hidden()).await?.0);
+        server::export(address, self.every, audit).await.map(|()| Status::Clean)
+    }
+
     /// With the namespace that it is of.
+    async fn audit(&self, bar: &ProgressBar) -> Result<(Audit, Option<String>)> {
+        match self.dump.read(&self.common, bar)? {
+            Some((dump, policy)) => self.of_dump(dump, &policy, bar),
+            None => self.of_cluster(bar).await,
+        }
+    }
+
     fn of_dump(&self, dump: Dump, policy: &Policy, bar: &ProgressBar) -> Result<(Audit, Option<String>)> {
         let namespace = self.namespace.as_deref().filter(|_| !self.all_namespaces);
         if let Some(name) = namespace
@@ -91,7 +139,7 @@ impl AuditCommand {
             let live = LiveCluster::new(&snapshot, &policy, Timestamp::now().as_second());
             Ok(audit::audit(&live, gaps, scope, &progress::of(bar, "judging workloads")))
         };
-        // Other namespaces' pods explain a Pending pod and vet a cure, so a healthy namespace is spared reading them.
+        // Other namespaces' pods explain a Pending pod and show whether a restart would work, so a healthy namespace is spared reading them.
         let is_wide = namespace.is_none() || self.target.is_some();
         let mut audit = judge(is_wide).await?;
         if !is_wide && audit.workloads.iter().any(WorkloadAudit::needs_attention) {
@@ -113,7 +161,7 @@ async fn read(
     reader.require(&ResourceKind::CONTROLLERS, namespace).await?;
     let is_widened = is_wide
         && namespace.is_some()
-        && reader.attempt(&[ResourceKind::Pod], None, "the room and the rules that other namespaces' pods take").await;
+        && reader.attempt(&[ResourceKind::Pod], None, "the requests and the rules of other namespaces' pods").await;
     if is_widened {
         reader.attempt(&[ResourceKind::Namespace], None, "namespace selectors").await;
     } else {

@@ -9,7 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::dump::DumpFlag;
 use super::live_policy::LivePolicy;
-use super::{Common, Format, Status, Verbosity, complain, emit, progress};
+use super::{Common, Status, Verbosity, complain, emit, progress, stdout_page};
 use crate::analysis::drill::{DrillReport, DrillRequest, LostLabel, UpgradePlan, Verdict};
 use crate::cluster::{Cluster, SnapshotReader};
 use crate::render::{self, json};
@@ -61,6 +61,12 @@ pub struct DrillCommand {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 enum FailOn {
     /// The verdict is unsafe or uncertain
     Unsafe,
@@ -95,7 +101,7 @@ impl DrillCommand {
             .map_err(anyhow::Error::msg)?;
         bar.finish_and_clear();
         emit(&match self.output {
-            Format::Text => render::drill::render(&report, self.verbosity.shown()),
+            Format::Text => render::drill::render(stdout_page(), &report, self.verbosity.shown()),
             Format::Json => json(&report, true),
         })?;
         report.errors.iter().for_each(|error| complain("error", error));

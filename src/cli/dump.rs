@@ -20,9 +20,17 @@ pub struct DumpFlag {
 }
 
 impl DumpFlag {
+    pub fn is_given(&self) -> bool {
+        !self.from.is_empty()
+    }
+
+    pub fn reads_standard_input(&self) -> bool {
+        self.from.iter().any(|path| is_standard_input(path))
+    }
+
     /// `None` without the flag.
     pub fn read(&self, common: &Common, bar: &ProgressBar) -> Result<Option<(Dump, Policy)>> {
-        if self.from.is_empty() {
+        if !self.is_given() {
             return Ok(None);
         }
         let from_input = self.from.iter().chain(&common.policy).filter(|path| is_standard_input(path));

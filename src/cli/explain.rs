@@ -4,9 +4,9 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 
-use super::{Status, emit};
+use super::{Status, emit, stdout_page};
 use crate::policy::RULES;
-use crate::render::{PLAIN, Page, STRONG};
+use crate::render::{PLAIN, STRONG};
 
 #[derive(Args)]
 pub struct Explain {
@@ -17,11 +17,11 @@ pub struct Explain {
 
 impl Explain {
     pub fn run(self) -> Result<Status> {
-        let mut page = Page::default();
+        let mut page = stdout_page();
         if let Some(rule) = RULES.iter().find(|rule| Some(rule.name) == self.rule.as_deref()) {
             page.line(0, STRONG, rule.name);
             page.gap();
-            rule.documentation.trim().lines().for_each(|line| page.line(0, PLAIN, line));
+            rule.documentation.trim().lines().for_each(|line| page.verbatim(0, PLAIN, line));
         } else {
             for rule in RULES {
                 page.line(
@@ -33,6 +33,6 @@ impl Explain {
             page.gap();
             page.line(0, PLAIN, "`spreadguard explain RULE` says more.");
         }
-        emit(&page.0).map(|()| Status::Clean)
+        emit(&page.finish()).map(|()| Status::Clean)
     }
 }

@@ -8,6 +8,7 @@ use clap::Args;
 
 use super::input::{Input, InputFlags, Purpose, complain_of};
 use super::{Status, emit, emit_aside, emit_bytes, progress};
+use super::{stderr_page, stdout_page};
 use crate::analysis::fix::FixedWorkload;
 use crate::analysis::{InputAssessor, InputWorkload};
 use crate::manifest::fix::{BuiltWorkloads, Change, File, by_file, check_is_editable, fix_builds, overlay, save_all};
@@ -64,7 +65,7 @@ impl FixCommand {
         } else {
             let bar = progress::bar()?;
             let (mut of_builds, changes) =
-                fix_builds(&mut loose, built, &input.scope, &progress::of(&bar, "building with the repairs"));
+                fix_builds(&mut loose, built, &input.scope, &progress::of(&bar, "building with the fixes"));
             bar.finish_and_clear();
             loose.iter_mut().try_for_each(|file| output.edit(file, &input.scope))?;
             output.take(&changes, &mut of_builds);
@@ -73,11 +74,10 @@ impl FixCommand {
         let diff = output.diff.unwrap_or_default();
         if std::io::stdout().is_terminal() { emit(&fix::for_a_terminal(&diff)) } else { emit_bytes(diff.as_bytes()) }?;
 
-        let text = fix::render(&report);
         if self.diff || is_a_filter {
-            emit_aside(&text);
+            emit_aside(&fix::render(stderr_page(), &report));
         } else {
-            emit(&text)?;
+            emit(&fix::render(stdout_page(), &report))?;
         }
         complain_of(&remarks);
         Ok(Status::of(!remarks.errors.is_empty(), !diff.is_empty()))

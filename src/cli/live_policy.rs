@@ -10,7 +10,7 @@ use crate::policy::{Policy, PolicySource};
 pub struct LivePolicy {
     pub cluster: Cluster,
     pub policy: Policy,
-    /// Why the defaults stand in for the installed policy, if they do.
+    /// Why the defaults are used in place of the installed policy, if they do.
     pub unchecked: Option<String>,
 }
 

@@ -1,6 +1,7 @@
 //! Flags, wiring and exit codes.
 
 mod audit;
+mod daemon;
 mod drill;
 mod dump;
 mod explain;
@@ -8,6 +9,7 @@ mod fix;
 mod input;
 mod live_policy;
 mod preview;
+mod probe;
 mod progress;
 mod serve;
 
@@ -18,17 +20,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser};
+use terminal_size::{Width, terminal_size_of};
 
 use crate::cluster::Access;
-use crate::render::Shown;
+use crate::render::{Page, Shown};
 use crate::text::printable;
 use crate::workload::is_dns_name;
 
 const EXIT_CODES: &str = "Exits 0 with no finding, 1 with findings, and 2 on an error.";
 const PLUGIN: &str = "kubectl-spreadguard";
 
-/// Repairs Kubernetes placement rules that cannot work on the nodes that really exist.
+/// Fixes Kubernetes placement rules that cannot work on the nodes that really exist.
 #[derive(Parser)]
 #[command(name = "spreadguard", version, arg_required_else_help = true)]
 enum Command {
@@ -37,7 +40,7 @@ enum Command {
     /// Show what the webhook would do to the workloads in some manifests
     #[command(after_help = EXIT_CODES)]
     Preview(preview::PreviewCommand),
-    /// Write the repairs into the manifests
+    /// Write the fixes into the manifests
     #[command(after_help = fix::EXIT_CODES)]
     Fix(fix::FixCommand),
     /// Judge the pods that are running in a cluster, changing nothing
@@ -46,6 +49,9 @@ enum Command {
     /// Say what a drain, the loss of some nodes or an upgrade would do, changing nothing
     #[command(after_help = drill::EXIT_CODES)]
     Drill(drill::DrillCommand),
+    /// Check that the API server really calls the webhook, changing nothing
+    #[command(after_help = probe::EXIT_CODES)]
+    Probe(probe::ProbeCommand),
     /// Print a rule's documentation
     Explain(explain::Explain),
     /// Print a shell's completion script
@@ -74,7 +80,7 @@ impl Common {
 
 #[derive(Args)]
 struct Verbosity {
-    /// Show every workload, and not only those that need action
+    /// Show every workload in full, and not only those that need action
     #[arg(long)]
     show_all: bool,
 }
@@ -83,12 +89,6 @@ impl Verbosity {
     fn shown(&self) -> Shown {
         if self.show_all { Shown::All } else { Shown::ForAction }
     }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 #[derive(Clone, Copy)]
@@ -135,6 +135,7 @@ impl Command {
             Self::Fix(fix) => fix.run().await,
             Self::Audit(audit) => audit.run().await,
             Self::Drill(drill) => drill.run().await,
+            Self::Probe(probe) => probe.run().await,
             Self::Explain(explain) => explain.run(),
             Self::Completion { shell } => {
                 let mut script = Vec::new();
@@ -164,6 +165,14 @@ fn one_line(error: &clap::Error) -> String {
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let kept = paragraphs.take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"));
     kept.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; ")
+}
+
+fn stdout_page() -> Page {
+    terminal_size_of(std::io::stdout()).map_or_else(Page::default, |(Width(columns), _)| Page::new(columns.into()))
+}
+
+fn stderr_page() -> Page {
+    terminal_size_of(std::io::stderr()).map_or_else(Page::default, |(Width(columns), _)| Page::new(columns.into()))
 }
 
 /// Colour is kept for a terminal, unless `NO_COLOR` is set. A reader that has stopped reading is no error.

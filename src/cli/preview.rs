@@ -7,7 +7,8 @@ use clap::{Args, ValueEnum};
 use serde::Serialize;
 
 use super::input::{Input, InputFlags, Purpose, Target, complain_of, is_standard_input};
-use super::{Status, Verbosity, complain, emit};
+use super::{Status, Verbosity, complain, emit, stdout_page};
+use crate::analysis::NodeLayout;
 use crate::analysis::preview::{Drawn, Preview};
 use crate::manifest::{Baseline, BaselineEntry, ClusterPreview, Remark, Remarks, Source, located, repository, save};
 use crate::policy::Severity;
@@ -130,7 +131,7 @@ impl PreviewCommand {
                         bundle,
                         target,
                         remarks,
-                        |judge, subject, _| Preview::of(judge, subject, drawn),
+                        |judge, subject, origin| Preview::of(judge, subject, &origin.silenced, drawn),
                         Preview::of_resource,
                     )
                     .await,
@@ -141,9 +142,9 @@ impl PreviewCommand {
         if is_one_of_several {
             previews.iter_mut().for_each(|(preview, _)| preview.cluster.clone_from(&cluster));
         }
-        let nodes = target.snapshot.topology.len();
+        let layout = NodeLayout::without_levels(target.snapshot.topology.clone());
         let unchecked = target.unchecked.clone();
-        ClusterPreview { cluster, is_one_of_several, nodes, previews, unchecked }
+        ClusterPreview { cluster, is_one_of_several, layout, previews, unchecked }
     }
 
     fn shown(&self) -> Shown {
@@ -171,7 +172,7 @@ impl PreviewCommand {
         let errors = &remarks.errors.list;
         let warnings = &remarks.warnings.list;
         match self.output {
-            Format::Text => preview::render(rounds, &remarks.unchecked, self.shown()),
+            Format::Text => preview::render(stdout_page(), rounds, &remarks.unchecked, self.shown()),
             Format::Json => {
                 let of_the_input = remarks.unchecked.iter().map(ToString::to_string);
                 let unchecked = rounds.iter().flat_map(|round| round.unchecked.clone()).chain(of_the_input).collect();

@@ -1,15 +1,14 @@
 //! `spreadguard serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs, UdpSocket};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
+use super::daemon::{LogFormat, address, at_least, start_logging};
 use super::{Common, Status};
 use crate::server::certificates::{Registration, SelfIssued};
 use crate::server::{self, LeaderConfig, Options, Tls};
@@ -66,19 +65,13 @@ pub struct Serve {
     ca_lifetime: Duration,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 impl Serve {
     pub async fn run(self) -> Result<Status> {
         ensure!(
             self.ca_lifetime / 3 >= self.cert_lifetime,
             "--ca-lifetime must be at least three times --cert-lifetime"
         );
-        self.start_logging();
+        start_logging(self.log_format, self.log_level);
         let cluster = self.common.access().connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
         let registration = self.webhook_config.map(Registration);
@@ -102,33 +95,5 @@ impl Serve {
             shutdown_delay: self.shutdown_delay,
         };
         server::serve(options, cluster).await.map(|()| Status::Clean)
-    }
-
-    fn start_logging(&self) {
-        // Only our own lines: the libraries' may quote a whole object.
-        let ours = tracing_subscriber::registry().with(Targets::new().with_target("spreadguard", self.log_level));
-        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-        match self.log_format {
-            LogFormat::Text => ours.with(lines).init(),
-            LogFormat::Json => ours.with(lines.json().flatten_event(true)).init(),
-        }
-    }
-}
-
-/// `:8443` means every interface, as it does for the rest of Kubernetes.
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    // A pod's address may be of either family. On Linux `[::]` takes both, if there is IPv6 at all.
-    let everywhere = || if UdpSocket::bind("[::]:0").is_ok() { "[::]" } else { "0.0.0.0" };
-    let full = if text.starts_with(':') { format!("{}{text}", everywhere()) } else { text.to_owned() };
-    full.to_socket_addrs().ok().and_then(|mut all| all.next()).ok_or("expected HOST:PORT, such as 0.0.0.0:8443")
-}
-
-fn at_least<const SECONDS: u64>(text: &str) -> Result<Duration, String> {
-    const CENTURY: u64 = 100 * 366 * 24 * 3600;
-    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if (SECONDS..CENTURY).contains(&time.as_secs()) {
-        Ok(time)
-    } else {
-        Err(format!("must be from {SECONDS}s to 100 years"))
     }
 }

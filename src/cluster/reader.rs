@@ -86,7 +86,7 @@ impl<'a> SnapshotReader<'a> {
 
     async fn read(&mut self, resource_kind: ResourceKind, namespace: Option<&str>) -> Result<(), ApiError> {
         self.asked.insert(resource_kind);
-        // The room that a node has left depends on every namespace.
+        // The free capacity of a node depends on every namespace.
         if resource_kind == ResourceKind::Pod && namespace.is_some() {
             self.builder.lacks(resource_kind);
         }

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use super::policy;
 use crate::analysis::fix::FixedWorkload;
 use crate::analysis::preview::{Drawn, Preview};
-use crate::analysis::{InputAssessor, InputWorkload, apply_autoscalers};
+use crate::analysis::{InputAssessor, InputWorkload, NodeLayout, apply_autoscalers};
 use crate::manifest::fix::{File, by_file};
 use crate::manifest::{ClusterPreview, Manifests, Origin, Reading, Source, each_offline};
 use crate::policy::{Assessment, Facts, Lookup, Need, Policy};
-use crate::render::{Shown, fix, preview};
+use crate::render::{Page, Shown, fix, preview};
 use crate::server::admission::{self, Context, ReviewReport};
 use crate::snapshot::{Claim, NodeObject, NodeStore, Topology};
 use crate::workload::{Controller, Kind, Mode, Namespace, NodeTerms, PodTemplate, parse};
@@ -132,8 +132,8 @@ impl Sandbox {
             &self.topology,
             &self.policy,
         );
-        let ask = |subject: InputWorkload, _: &Origin| {
-            Preview::of(&judge, InputWorkload { facts: &self.facts, ..subject }, Drawn::All)
+        let ask = |subject: InputWorkload, origin: &Origin| {
+            Preview::of(&judge, InputWorkload { facts: &self.facts, ..subject }, &origin.silenced, Drawn::All)
         };
         let mut previews = each_offline(&workloads, &input, ask);
         previews
@@ -143,11 +143,11 @@ impl Sandbox {
         let round = ClusterPreview {
             cluster: None,
             is_one_of_several: false,
-            nodes: self.topology.len(),
+            layout: NodeLayout::without_levels(self.topology.clone()),
             previews,
             unchecked: Vec::new(),
         };
-        (report, preview::render(&[round], &remarks.unchecked, Shown::ForAction))
+        (report, preview::render(Page::default(), &[round], &remarks.unchecked, Shown::ForAction))
     }
 
     /// What `fix -f -` makes of a file, and its report.
@@ -168,7 +168,13 @@ impl Sandbox {
         let mut files = by_file(&sources, each_offline(&workloads, &input, ask));
         let fixed =
             files.first_mut().and_then(File::rewrite).map_or_else(|| file.to_vec(), |change| change.new.bytes());
-        (fixed, fix::render(&fix::FixReport { files, nodes: self.topology.len(), ..fix::FixReport::default() }))
+        (
+            fixed,
+            fix::render(
+                Page::default(),
+                &fix::FixReport { files, nodes: self.topology.len(), ..fix::FixReport::default() },
+            ),
+        )
     }
 
     /// The names of a pod's usable nodes, in order.

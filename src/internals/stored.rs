@@ -11,8 +11,7 @@ use crate::analysis::{LiveCluster, audit};
 use crate::cluster::Access;
 use crate::manifest::{Manifests, Reading, Source};
 use crate::policy::Policy;
-use crate::render::{self, Shown};
-
+use crate::render::{self, Page, Shown};
 use crate::snapshot::{Builder, Gaps, Nodes, ResourceKind, Snapshot};
 
 /// A cluster's objects, with no API server.
@@ -53,7 +52,7 @@ impl Stored {
         let mut json = Vec::new();
         render::audit::json(&mut json, &audit, &Access::default()).expect("a write");
         let json = serde_json::from_slice(&json).expect("JSON");
-        (json, plain(&render::audit::render(&audit, &Access::default(), shown)))
+        (json, plain(&render::audit::render(Page::default(), &audit, &Access::default(), shown)))
     }
 
     /// The same for `drill`, or its error. Each word of `event` is a node to drain, a `KEY=VALUE` to lose,
@@ -66,12 +65,12 @@ impl Stored {
         let request = DrillRequest { drain, lose, ..DrillRequest::default() };
         let now = Timestamp::now().as_second();
         match DrillReport::of(&self.snapshot, &self.policy, now, &request, Gaps::default(), &|_, _, _| {}) {
-            Ok(report) => (json!(report), plain(&render::drill::render(&report, Shown::ForAction))),
+            Ok(report) => (json!(report), plain(&render::drill::render(Page::default(), &report, Shown::ForAction))),
             Err(error) => (Value::Null, error),
         }
     }
 
-    /// The nodes that a pod fits on, and each filter's words with the nodes that it closes.
+    /// The nodes that a pod fits on, and each filter's words with the nodes that it rules out.
     pub fn fit(&self, namespace: &str, name: &str) -> (Vec<String>, Vec<(String, Vec<String>)>) {
         let snapshot = &self.snapshot;
         let topology = &self.snapshot.topology;

@@ -8,7 +8,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use super::legacy_key::legacy_key;
 use super::{Origin, Source, repository};
 use crate::analysis::preview::Preview;
-use crate::analysis::{ReportedFinding, Silenced, WorkloadReport};
+use crate::analysis::{NodeLayout, ReportedFinding, Silenced, WorkloadReport};
 use crate::policy::Severity;
 use crate::text::json;
 
@@ -17,7 +17,7 @@ pub struct ClusterPreview {
     /// The file that its nodes are from.
     pub cluster: Option<String>,
     pub is_one_of_several: bool,
-    pub nodes: usize,
+    pub layout: NodeLayout,
     pub previews: Vec<(Preview, Origin)>,
     pub unchecked: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! A repair of the workload itself, and not of its pods.
+//! A fix of the workload itself, and not of its pods.
 
 use serde_json::{Map, Value};
 
@@ -35,7 +35,7 @@ impl TemplatePatch {
         self.edited_fields().iter().any(|(path, _)| !at(object, path).is_null())
     }
 
-    /// The same repair for `source`, without the labels that a build adds to its selectors on the way to `built`.
+    /// The same fix for `source`, without the labels that a build adds to its selectors on the way to `built`.
     #[must_use]
     pub fn without_labels_added(&self, source: &Value, built: &Value) -> Self {
         let added = self.labels_added(source, built);

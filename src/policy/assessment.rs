@@ -28,7 +28,7 @@ pub struct Assessment {
     has_dead_remedy: bool,
 }
 
-/// What became of the repair that an object was given for a finding.
+/// What became of the fix that an object was given for a finding.
 pub enum EarlierFix<'a> {
     InPlace(&'a str),
     /// It no longer does the job, for this reason.
@@ -92,7 +92,7 @@ fn has_died(case: Case, record: &Record) -> bool {
 }
 
 impl Assessment {
-    /// `None` if the object that arrived was never repaired for the plan's finding at this position.
+    /// `None` if the object that arrived was never fixed for the plan's finding at this position.
     pub fn earlier_fix(&self, position: usize) -> Option<EarlierFix<'_>> {
         let finding = &self.plan.findings[position];
         let has_a_fix = |one: &Finding| matches!(one.outcome, Outcome::Fixed(_) | Outcome::Withheld(_));
@@ -126,7 +126,7 @@ impl Assessment {
 
     pub fn leave_alone_for_lack_of_room(&mut self) {
         let note = "the record of the fix would take its annotations over Kubernetes' 256 KiB";
-        self.leave_alone("no room to record it", note);
+        self.leave_alone("the record would not fit", note);
     }
 
     /// A change that cannot be recorded, or taken back, is not made.

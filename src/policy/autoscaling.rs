@@ -1,4 +1,4 @@
-//! Whether a Pending pod can bring a node. Where it can, Pending is no fault, and a cure for it may do harm.
+//! Whether a Pending pod can bring a node. Where it can, Pending is no fault, and a fix for it may do harm.
 
 use super::settings::{Elastic, Settings};
 use crate::snapshot::Nodes;

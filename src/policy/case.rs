@@ -145,7 +145,7 @@ impl<'a> Case<'a> {
             || (names_it && self.finds(selector, |labels| !owners.matches(labels))? == Some(false)))
     }
 
-    /// Whether `key` names a failure domain, so that another can stand in for it without changing what was meant.
+    /// Whether `key` names a failure domain, so that another can replace it without changing what was meant.
     pub(super) fn is_failure_domain(self, key: &str) -> bool {
         StandardKey::of(key).is_some() || self.settings.fallbacks().any(|fallback| fallback == key)
     }

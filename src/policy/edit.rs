@@ -94,7 +94,7 @@ impl Edit {
     }
 }
 
-/// One repair: its edits, and how it is described.
+/// One fix: its edits, and how it is described.
 #[derive(Debug, Default)]
 pub struct Fix {
     pub edits: Vec<Edit>,

@@ -69,11 +69,11 @@ impl fmt::Display for Fault {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
-    /// The plan repairs it, in this way.
+    /// The plan fixes it, in this way.
     Fixed(String),
-    /// A live object was repaired in this way.
+    /// A live object was fixed in this way.
     InPlace(String),
-    /// This repair exists, and the policy or the namespace's mode holds it back.
+    /// This fix exists, and the policy or the namespace's mode holds it back.
     Withheld(String),
     /// No remedy would gain anything, for this reason.
     Covered(String),

@@ -16,7 +16,7 @@ pub(super) struct DeadRule<'a> {
 /// Why a remedy would gain nothing, if it would not.
 pub(super) fn excuse(case: Case, nodes: &Nodes, dead_rule: &DeadRule) -> Result<Option<String>, Need> {
     if let Some(rule) = hard_rule_in_its_place(case, nodes, dead_rule) {
-        return Ok(Some(format!("its own {rule} parts the replicas")));
+        return Ok(Some(format!("its own {rule} spreads the replicas")));
     }
     Ok(selects_only_one_replica(case, dead_rule.selector)?.then(|| "it selects only the one replica".to_owned()))
 }

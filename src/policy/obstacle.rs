@@ -33,7 +33,7 @@ pub(super) fn to_hard_remedy(
     } else if !affinity.pod_affinity.required.is_empty()
         || affinity.pod_anti_affinity.required.iter().any(is_closed_by_others)
     {
-        "its own pod affinity rules close nodes"
+        "its own pod affinity or anti-affinity rules some nodes out"
     } else if case.is_replicated() && case.controller()?.is_none() {
         "its owner could not be read"
     } else if could_jam(case, open, &skew::fitted(case, open, wanted.clone())?, others)? {
@@ -123,7 +123,7 @@ fn could_jam(case: Case, open: &Nodes, wanted: &Constraint, others: &[(&str, u32
 ///
 /// With zones of one and four nodes and a skew of 1 on both keys, each zone takes one replica, and the larger a
 /// second. A fourth would have to go to the small zone, whose one node may take no second while others are empty.
-/// So there is room for 2 × 1 × 1 + 1 = 3. Wide domains that are all of one size never jam.
+/// So there is a place for 2 × 1 × 1 + 1 = 3. Wide domains that are all of one size never jam.
 fn can_be_even_on_both(open: &Nodes, replicas: usize, a: (&str, u32), b: (&str, u32)) -> bool {
     let [of_a, of_b] = [a.0, b.0].map(|key| open.coverage(key).failure_domains());
     let ((wide, _), (narrow, skew)) = if of_a <= of_b { (a, b) } else { (b, a) };

@@ -94,7 +94,7 @@ impl Plan {
     pub(super) fn apply_fix(&mut self, case: Case, fault: Fault, fix: Fix) {
         if case.template.kind == Kind::Resource {
             return self
-                .advise(fault, "correct it in this resource; the webhook can only mend the pods that come of it");
+                .advise(fault, "correct it in this resource; the webhook can only fix the pods that are made from it");
         }
         if case.action(fault.rule) == Action::Fix {
             return self.enact(fault, fix);

@@ -20,7 +20,7 @@ pub enum RiskLevel {
     Zone,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Loss {
     Everything,
@@ -167,10 +167,9 @@ impl Risk {
     pub fn unit(&self) -> &str {
         self.level.map_or("node", |kind| kind.word().unwrap_or(&self.key))
     }
-}
 
-impl fmt::Display for Risk {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+    /// What follows the workload's name, such as "loses its quorum if rack a fails".
+    pub fn effect(&self) -> String {
         let what = match self.loses {
             Loss::Everything if self.replicas_there < self.desired => "every replica that runs",
             Loss::Everything => "every replica",
@@ -178,6 +177,12 @@ impl fmt::Display for Risk {
             Loss::Most if self.replicas_there * 2 == self.desired => "half of its replicas",
             Loss::Most => "most of its replicas",
         };
-        write!(out, "it would lose {what} with {} {}", self.unit(), self.domain)
+        format!("loses {what} if {} {} fails", self.unit(), self.domain)
+    }
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "it {}", self.effect())
     }
 }

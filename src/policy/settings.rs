@@ -51,14 +51,14 @@ pub struct Settings {
 
 pub(super) type Rules = BTreeMap<RuleName, Action>;
 
-/// How a required rule that cannot work is repaired.
+/// How a required rule that cannot work is fixed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RemedyStyle {
     /// A hard spread constraint where rescue can take it back, and a soft one elsewhere.
     #[default]
     Auto,
-    /// Required anti-affinity is copied to the stand-in key as it is, and never rescued.
+    /// Required anti-affinity is copied to the fallback key as it is, and never rescued.
     AntiAffinity,
     /// No hard rule is ever added.
     Soft,
@@ -116,7 +116,7 @@ pub struct Rescue {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a mapping with `after`")]
 pub struct Rebalance {
-    /// How long a workload must have been whole, still and stacked before a pod is moved. `never` moves none.
+    /// How long a workload must have been fully ready, unchanged and stacked before a pod is moved. `never` moves none.
     pub after: DurationOrNever,
 }
 

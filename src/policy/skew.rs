@@ -24,10 +24,10 @@ pub(super) fn fitted(case: Case, open: &Nodes, mut remedy: Constraint) -> Result
     }
     let skew = if template.can_preempt && !has_a_domain_each(&open.clone().present(&template.tolerations)) {
         // The scheduler evicts other pods to meet a hard rule, faster than rescue can act. With 8 replicas, a skew of 7
-        // binds only when 7 share a domain, so at worst it makes room for one replica in a domain that has none.
+        // binds only when 7 share a domain, so at worst it preempts for one replica in a domain that has none.
         replicas - 1
     } else if replicas > MOST_KEPT_EVEN {
-        // With 30 replicas, 15: no domain takes everything, and two domains with room are enough.
+        // With 30 replicas, 15: no domain takes everything, and two domains with capacity are enough.
         replicas.div_ceil(2)
     } else {
         1

@@ -12,7 +12,7 @@ use crate::workload::{Constraint, NodeTerm, Operator, Placement, Requirement, St
 pub struct Steering {
     /// The stacking that the move is to end.
     pub why: String,
-    /// Each skew is just enough to reach the domain that has room, which need not be the emptiest.
+    /// Each skew is just enough to reach the domain that has capacity, which need not be the emptiest.
     pub constraints: Vec<Constraint>,
     /// Nodes that the scheduler might choose, and that are down or have failed a replacement.
     #[serde(default, rename = "excludedNodes", skip_serializing_if = "Vec::is_empty")]
@@ -46,7 +46,7 @@ impl Steering {
         }
         let mut parts = Vec::new();
         if !keys.is_empty() {
-            parts.push(format!("hard spread over {}", keys.join(" and ")));
+            parts.push(format!("hard spread over {}", listing(&keys, keys.len())));
         }
         if let Some(edit) = self.exclusion(planned) {
             fix.edits.push(edit);

@@ -1,4 +1,4 @@
-//! The repair in the form that belongs in a template, where no pod's labels are known and nothing is rescued.
+//! The fix in the form that belongs in a template, where no pod's labels are known and nothing is rescued.
 
 use super::{Action, Case, Code, Edit, Finding, Need, Outcome, Plan, RULES, undo};
 use crate::workload::{Labels, OTHER_PLACEHOLDER, Operator, PLACEHOLDER, Placement, PodTemplate, PodTerm, Selector};
@@ -7,7 +7,7 @@ use crate::workload::{Labels, OTHER_PLACEHOLDER, Operator, PLACEHOLDER, Placemen
 const ROUNDS: usize = 4;
 
 pub struct TemplateFix {
-    /// The findings that it repairs.
+    /// The findings that it fixes.
     pub fixed: Vec<Finding>,
     /// The plan for the result, which has no edit.
     pub rest: Plan,
@@ -17,7 +17,7 @@ pub struct TemplateFix {
     pub is_hard: bool,
 }
 
-/// `silenced` names the rules whose fixes are not wanted. `unfit` is a reason to repair nothing.
+/// `silenced` names the rules whose fixes are not wanted. `unfit` is a reason to fix nothing.
 pub fn fix_template(case: Case, silenced: &[&str], unfit: Option<&str>) -> Result<TemplateFix, Need> {
     let plan = |template: &PodTemplate| {
         Plan::make(Case { template, stored: &template.placement, is_for_a_template: true, ..case })

@@ -1,25 +1,29 @@
-//! The placement fields before and after: for each that changes, its path and a diff of its YAML.
+//! What `fix` writes into a template: for each field that changes, its path and a diff of its YAML.
 
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
 use super::{BAD, DIM, GOOD, PLAIN, Page};
-use crate::workload::{EDITED_FIELDS, Placement};
+use crate::patch::TemplatePatch;
+use crate::workload::EDITED_FIELDS;
 
 const CONTEXT_LINES: usize = 4;
 
-/// `spec` is the path of the pod spec.
-pub fn placement_diff(page: &mut Page, spec: &[&str], before: &Placement, after: &Placement) {
-    let both = [before, after].map(|placement| serde_json::to_value(placement).unwrap_or_default());
+pub fn template_diff(page: &mut Page, patch: &TemplatePatch) {
+    let both = [&patch.before, &patch.after].map(|placement| serde_json::to_value(placement).unwrap_or_default());
     for path in EDITED_FIELDS {
         let [before, after] = both.each_ref().map(|whole| match path.iter().fold(whole, |value, name| &value[*name]) {
             Value::Null => String::new(),
             field => serde_saphyr::to_string(field).unwrap_or_default(),
         });
         if before != after {
-            page.line(1, PLAIN, format!("{}:", [spec, path].concat().join(".")));
+            page.verbatim(2, PLAIN, format!("{}:", [patch.kind.pod_spec_path(), path].concat().join(".")));
             lines(page, &before, &after);
         }
+    }
+    if patch.sets_max_unavailable {
+        page.verbatim(2, PLAIN, format!("{}:", patch.kind.rolling_update_path().join(".")));
+        page.verbatim(2, GOOD, "+ maxUnavailable: 1");
     }
 }
 
@@ -27,7 +31,7 @@ fn lines(page: &mut Page, before: &str, after: &str) {
     let diff = TextDiff::from_lines(before, after);
     for (number, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
         if number > 0 {
-            page.line(2, DIM, "  ...");
+            page.verbatim(2, DIM, "  ...");
         }
         for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
             let style = match change.tag() {
@@ -35,7 +39,7 @@ fn lines(page: &mut Page, before: &str, after: &str) {
                 ChangeTag::Delete => BAD,
                 ChangeTag::Insert => GOOD,
             };
-            page.line(2, style, format!("{} {}", change.tag(), change.value()));
+            page.verbatim(2, style, format!("{} {}", change.tag(), change.value()));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What `fix` did, what it could not do, and last what only the author can.
 
-use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, findings, footer, placement_diff};
+use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, findings, footer, template_diff};
 use crate::analysis::fix::FixedWorkload;
 use crate::manifest::fix::File;
 use crate::text::count;
@@ -22,8 +22,7 @@ pub enum Tense {
     Would,
 }
 
-pub fn render(report: &FixReport) -> String {
-    let mut page = Page::default();
+pub fn render(mut page: Page, report: &FixReport) -> String {
     let all = || report.files.iter().flat_map(|file| &file.workloads).map(|(workload, _)| workload);
     let verb = if report.tense == Tense::Did { "fixed" } else { "would be fixed" };
     let mut fixed = Vec::new();
@@ -34,7 +33,7 @@ pub fn render(report: &FixReport) -> String {
             && file.repairs().next().is_some()
         {
             page.gap();
-            page.line(0, BAD, format!("Left whole: {why}. Make these changes by hand:"));
+            page.line(0, BAD, format!("Not edited: {why}. Make these changes by hand:"));
             unwritten += repaired.inspect(|one| by_hand(&mut page, one)).count();
             page.gap();
             continue;
@@ -57,7 +56,7 @@ pub fn render(report: &FixReport) -> String {
         page.line(
             0,
             PLAIN,
-            "A hard rule in a manifest is your own, and is never rescued: beside a full node, pods stay Pending.",
+"A hard rule in a manifest is your own, so spreadguard never takes it back. If a node is full, pods may stay Pending.",
         );
         page.line(0, PLAIN, "With a policy of `remedy: soft`, fix adds none.");
     }
@@ -65,7 +64,7 @@ pub fn render(report: &FixReport) -> String {
         page.line(0, DIM, "Applying a changed pod template rolls its pods.");
     }
     for_the_author(&mut page, all());
-    page.0
+    page.finish()
 }
 
 fn fixes(page: &mut Page, one: &FixedWorkload, depth: usize) {
@@ -78,11 +77,7 @@ fn by_hand(page: &mut Page, one: &FixedWorkload) {
     let Some(repair) = one.repair() else { return };
     page.line(0, STRONG, one.entry.title());
     fixes(page, one, 1);
-    placement_diff(page, repair.kind.pod_spec_path(), &repair.before, &repair.after);
-    if repair.sets_max_unavailable {
-        page.line(1, PLAIN, format!("{}:", repair.kind.rolling_update_path().join(".")));
-        page.line(2, GOOD, "+ maxUnavailable: 1");
-    }
+    template_diff(page, repair);
 }
 
 fn for_the_author<'a>(page: &mut Page, all: impl Iterator<Item = &'a FixedWorkload>) {
@@ -90,10 +85,10 @@ fn for_the_author<'a>(page: &mut Page, all: impl Iterator<Item = &'a FixedWorklo
     for (number, entry) in open.enumerate() {
         page.gap();
         if number == 0 {
-            page.line(0, STRONG, "Only the author can mend these:");
+            page.line(0, STRONG, "These have to be fixed by hand:");
             page.gap();
         }
-        findings(page, entry, Shown::ForAction, "no finding");
+        findings(page, entry, Shown::ForAction);
     }
 }
 
@@ -106,7 +101,7 @@ pub fn for_a_terminal(diff: &str) -> String {
             Some('-') => BAD,
             _ => PLAIN,
         };
-        page.line(0, style, line.replace('\t', "    "));
+        page.verbatim(0, style, line.replace('\t', "    "));
     }
-    page.0
+    page.finish()
 }

@@ -6,7 +6,7 @@ use super::{DIM, PLAIN, Page, STRONG, Shown};
 use crate::analysis::WorkloadReport;
 use crate::manifest::Unchecked;
 use crate::policy::PolicySource;
-use crate::text::listing;
+use crate::text::{count_with_verb, listing};
 
 const MOST_UNCHECKED: usize = 8;
 
@@ -18,19 +18,32 @@ pub fn counts(page: &mut Page, lead: &str, sorts: &[(usize, &str)]) {
     page.line(0, STRONG, if parts.is_empty() { lead.to_owned() } else { format!("{lead}: {parts}") });
 }
 
-pub fn hidden(page: &mut Page, number: usize) {
+/// For workloads at risk that did not fit.
+pub fn left_out(page: &mut Page, number: usize) {
     if number > 0 {
-        page.line(0, DIM, format!("--show-all shows the other {number}."));
+        page.gap();
+        page.line(
+            0,
+            PLAIN,
+            format!("{} also at risk, for other causes.", count_with_verb(number, "more workload", ["is", "are"])),
+        );
     }
 }
 
-pub fn policy_source(page: &mut Page, source: &PolicySource) {
-    let source = match source {
-        PolicySource::Defaults => "the defaults".to_owned(),
-        PolicySource::File { path } => format!("the file {path}"),
-        PolicySource::Cluster { namespace, name } => format!("the installed one, from ConfigMap {namespace}/{name}"),
-    };
-    page.line(0, DIM, format!("Policy: {source}."));
+pub fn hidden(page: &mut Page, number: usize) {
+    if number > 0 {
+        page.line(0, DIM, "Add --show-all to see every workload in full.");
+    }
+}
+
+pub fn policy_source(source: &PolicySource) -> String {
+    match source {
+        PolicySource::Defaults => "The default policy was used.".to_owned(),
+        PolicySource::File { path } => format!("The policy in {path} was used."),
+        PolicySource::Cluster { namespace, name } => {
+            format!("The installed policy was used, from ConfigMap {namespace}/{name}.")
+        }
+    }
 }
 
 /// Which of the policy's entries applied, and where.
@@ -61,12 +74,7 @@ pub fn unchecked_lines(all: &[Unchecked], shown: Shown) -> Vec<String> {
 }
 
 /// `general` is about the run as a whole. Workloads that were left alone for one reason share a line.
-pub fn unchecked<'a>(
-    page: &mut Page,
-    general: &[String],
-    entries: impl Iterator<Item = &'a WorkloadReport>,
-    shown: Shown,
-) {
+pub fn not_checked<'a>(general: &[String], entries: impl Iterator<Item = &'a WorkloadReport>) -> Vec<String> {
     let mut by_reason: BTreeMap<&str, Vec<&WorkloadReport>> = BTreeMap::new();
     let mut lines = Vec::new();
     for entry in entries {
@@ -80,7 +88,16 @@ pub fn unchecked<'a>(
     let left_alone = by_reason.into_iter().map(|(reason, entries)| {
         format!("{}: {reason}", listing(entries.iter().map(|entry| entry.title()), entries.len()))
     });
-    let lines: Vec<String> = general.iter().cloned().chain(left_alone).chain(lines).collect();
+    general.iter().cloned().chain(left_alone).chain(lines).collect()
+}
+
+pub fn unchecked<'a>(
+    page: &mut Page,
+    general: &[String],
+    entries: impl Iterator<Item = &'a WorkloadReport>,
+    shown: Shown,
+) {
+    let lines = not_checked(general, entries);
     let most = if shown == Shown::All { lines.len() } else { MOST_UNCHECKED };
     if !lines.is_empty() {
         page.line(0, PLAIN, "Not checked:");

@@ -1,13 +1,14 @@
 //! Text for a terminal. Every line passes through here, so no control character from the input gets out.
 
 use std::fmt::{Display, Write};
-use std::io;
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{Table, presets};
-use serde::Serialize;
+use comfy_table::{ContentArrangement, Table, presets};
+use textwrap::{Options, WordSplitter};
 
-use crate::text::{is_unsafe, printable};
+use super::node_names::NodeNames;
+use crate::analysis::NodeLayout;
+use crate::text::printable;
 
 pub const PLAIN: Style = Style::new();
 pub const STRONG: Style = Style::new().bold();
@@ -15,69 +16,122 @@ pub const DIM: Style = Style::new().dimmed();
 pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
+const WIDTH_IN_A_PIPE: usize = 120;
+const NARROWEST: usize = 40;
+const NO_BREAK_SPACE: &str = "\u{a0}";
+
 /// Holds colour codes. The stream that it is written to strips them where they are not wanted.
-#[derive(Default)]
-pub struct Page(pub String);
+pub struct Page {
+    text: String,
+    width: usize,
+    node_names: Option<NodeNames>,
+}
+
+impl Default for Page {
+    fn default() -> Self {
+        Self::new(WIDTH_IN_A_PIPE)
+    }
+}
 
 impl Page {
+    pub fn new(width: usize) -> Self {
+        Self { text: String::new(), width: width.max(NARROWEST), node_names: None }
+    }
+
+    /// From here on, the names of these nodes lose the prefix that they share.
+    pub(super) fn shorten_node_names(&mut self, layout: &NodeLayout) {
+        self.name_the_prefix();
+        self.node_names = NodeNames::with_a_common_prefix(layout.topology.clone());
+    }
+
+    /// Wrapped to the page's width. A command in backticks is neither broken nor changed.
     pub fn line(&mut self, depth: usize, style: Style, text: impl Display) {
+        let text = text.to_string();
+        let mut parts = Vec::new();
+        for (position, part) in printable(text.trim_end()).split('`').enumerate() {
+            parts.push(if position % 2 == 1 { unbroken(part) } else { self.with_short_names(part) });
+        }
+        let indent = "  ".repeat(depth);
+        let hanging = "  ".repeat(if depth == 0 { 0 } else { depth + 1 });
+        let options = Options::new(self.width)
+            .initial_indent(&indent)
+            .subsequent_indent(&hanging)
+            .break_words(false)
+            .word_splitter(WordSplitter::NoHyphenation);
+        for line in textwrap::wrap(&parts.join("`"), options) {
+            self.verbatim(0, style, line.replace(NO_BREAK_SPACE, " "));
+        }
+    }
+
+    /// For what is copied and pasted, such as a command or a line of YAML.
+    pub fn verbatim(&mut self, depth: usize, style: Style, text: impl Display) {
         let indent = "  ".repeat(depth);
         let text = text.to_string();
         // Writing to a String cannot fail.
-        let _ = writeln!(self.0, "{indent}{style}{}{style:#}", printable(text.trim_end()));
+        let _ = writeln!(self.text, "{indent}{style}{}{style:#}", printable(text.trim_end()));
     }
 
-    pub fn table<const COLUMNS: usize>(
+    pub(super) fn table<const COLUMNS: usize>(
         &mut self,
         header: [&str; COLUMNS],
         rows: impl Iterator<Item = [String; COLUMNS]>,
     ) {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(header);
-        table.add_rows(rows.map(|row| row.map(|cell| printable(&cell).into_owned())));
-        table.lines().for_each(|line| self.line(0, PLAIN, line.trim_start()));
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(self.width.try_into().unwrap_or(u16::MAX));
+        for row in rows {
+            table.add_row(row.map(|cell| self.with_short_names(&printable(&cell))));
+        }
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        table.lines().for_each(|line| self.verbatim(0, PLAIN, line));
     }
 
     /// One empty line, however often it is asked for.
     pub fn gap(&mut self) {
-        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
-            self.0.push('\n');
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    pub fn finish(mut self) -> String {
+        self.name_the_prefix();
+        self.text
+    }
+
+    pub(super) fn with_short_names(&mut self, text: &str) -> String {
+        match &mut self.node_names {
+            Some(names) => names.shorten(text),
+            None => text.to_owned(),
+        }
+    }
+
+    fn name_the_prefix(&mut self) {
+        if let Some(prefix) = self.node_names.take().and_then(NodeNames::dropped_prefix) {
+            self.line(0, DIM, format!("Node names are shown without their common prefix, \"{prefix}\"."));
         }
     }
 }
 
-pub fn json(value: &impl Serialize, is_pretty: bool) -> String {
-    let mut text = Vec::new();
-    // Our types have string keys only, and a Vec takes every write.
-    let _ = write_json(&mut text, value, is_pretty);
-    String::from_utf8(text).unwrap_or_default()
+/// The same text, which [`Page::line`] will not wrap.
+pub(super) fn unbroken(text: &str) -> String {
+    text.replace(' ', NO_BREAK_SPACE)
 }
 
-/// For a report that is too large to hold as text.
-pub fn write_json(out: &mut dyn io::Write, value: &impl Serialize, is_pretty: bool) -> io::Result<()> {
-    if is_pretty {
-        serde_json::to_writer_pretty(Escaping(out), value)?;
-    } else {
-        serde_json::to_writer(Escaping(out), value)?;
-    }
-    out.write_all(b"\n")
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// JSON allows some characters raw that a terminal acts on. `serde_json` writes whole characters.
-struct Escaping<'a>(&'a mut dyn io::Write);
-
-impl io::Write for Escaping<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let text = String::from_utf8_lossy(bytes);
-        let mut rest = &*text;
-        while let Some((position, c)) = rest.char_indices().find(|(_, c)| *c != '\n' && is_unsafe(*c)) {
-            write!(self.0, "{}\\u{:04x}", &rest[..position], u32::from(c))?;
-            rest = &rest[position + c.len_utf8()..];
-        }
-        self.0.write_all(rest.as_bytes()).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+    #[test]
+    fn it_wraps_prose_and_keeps_commands_whole() {
+        let mut page = Page::new(40);
+        page.line(1, PLAIN, "To see what rules out each of the nodes, run `kubectl describe pod api-0`.");
+        page.verbatim(2, PLAIN, "kubectl label namespace shop spreadguard.io/mode=preview");
+        let lines = [
+            "  To see what rules out each of the",
+            "    nodes, run",
+            "    `kubectl describe pod api-0`.",
+            "    kubectl label namespace shop spreadguard.io/mode=preview",
+        ];
+        assert_eq!(page.finish().lines().collect::<Vec<_>>(), lines);
     }
 }

@@ -1,19 +1,24 @@
 //! Previews as text.
 
-use super::{DIM, Drawing, PLAIN, Page, STRONG, Shown, findings, footer, placement_diff};
+use std::hash::Hash;
+
+use super::findings::place;
+use super::picture::by_node;
+use super::reason::by_cause;
+use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, findings, footer, template_diff};
 use crate::analysis::WorstCase;
 use crate::analysis::preview::{BeforeAndAfter, Preview};
 use crate::manifest::{ClusterPreview, Unchecked};
-use crate::text::count;
+use crate::text::{count, count_with_verb};
 use crate::workload::{Kind, PLACEHOLDER};
 
-pub fn render(rounds: &[ClusterPreview], of_the_input: &[Unchecked], shown: Shown) -> String {
-    let mut page = Page::default();
+pub fn render(mut page: Page, rounds: &[ClusterPreview], of_the_input: &[Unchecked], shown: Shown) -> String {
     let of_the_input = footer::unchecked_lines(of_the_input, shown);
     if rounds.iter().all(|round| round.previews.is_empty()) {
         footer::unchecked(&mut page, &of_the_input, std::iter::empty(), shown);
     }
     for round in rounds.iter().filter(|round| !round.previews.is_empty()) {
+        page.shorten_node_names(&round.layout);
         if let Some(cluster) = round.cluster.as_ref()
             && round.is_one_of_several
         {
@@ -23,12 +28,12 @@ pub fn render(rounds: &[ClusterPreview], of_the_input: &[Unchecked], shown: Show
         }
         on_one_cluster(&mut page, round, &of_the_input, shown);
     }
-    page.0
+    page.finish()
 }
 
 fn on_one_cluster(
     page: &mut Page,
-    ClusterPreview { previews, nodes, unchecked, .. }: &ClusterPreview,
+    ClusterPreview { previews, layout, unchecked, .. }: &ClusterPreview,
     of_the_input: &[String],
     shown: Shown,
 ) {
@@ -36,15 +41,17 @@ fn on_one_cluster(
     let (mut faulty, quiet): (Vec<&Preview>, Vec<&Preview>) =
         previews.iter().partition(|one| one.entry.faults().next().is_some());
     faulty.sort_by_key(|one| one.entry.faults().map(|item| item.severity).min());
-    for preview in &faulty {
-        details(page, preview, shown);
+    answer(page, &faulty, &previews);
+    for group in by_cause(faulty.iter().copied(), shown, |preview| cause(preview)) {
         page.gap();
+        details(page, &group, shown);
     }
+    page.gap();
     let (listed, hidden): (Vec<&Preview>, Vec<&Preview>) =
         quiet.iter().partition(|one| shown == Shown::All || !one.entry.notes.is_empty());
-    listed.iter().for_each(|preview| findings(page, &preview.entry, shown, "no finding"));
+    listed.iter().for_each(|preview| findings(page, &preview.entry, shown));
 
-    let patched = faulty.iter().filter(|preview| preview.specs.is_some()).count();
+    let patched = faulty.iter().filter(|preview| preview.is_patched).count();
     let is_silenced = |preview: &Preview| preview.entry.findings.iter().any(|item| item.silenced.is_some());
     let silenced = quiet.iter().filter(|preview| is_silenced(preview)).count();
     let unjudged = quiet.iter().filter(|preview| preview.entry.left_alone.is_some() && !is_silenced(preview)).count();
@@ -54,51 +61,84 @@ fn on_one_cluster(
         .count();
     let sorts = [
         (patched, "would be patched"),
-        (faulty.len() - patched, "to mend by hand"),
+        (faulty.len() - patched, "to fix in the manifest"),
         (silenced, "with only known findings"),
         (quiet.len() - silenced - unjudged - in_part, "fine"),
         (in_part, "checked only in part"),
         (unjudged, "not judged"),
     ];
-    footer::counts(page, &format!("{} on {}", count(previews.len(), "workload"), count(*nodes, "node")), &sorts);
-    footer::hidden(page, hidden.len());
+    footer::counts(
+        page,
+        &format!("{} on {}", count(previews.len(), "workload"), count(layout.topology.len(), "node")),
+        &sorts,
+    );
     footer::policies(page, previews.iter().map(|one| &one.entry));
     footer::unchecked(page, &[unchecked, of_the_input].concat(), previews.iter().map(|one| &one.entry), shown);
     disclaimers(page, &faulty);
+    footer::hidden(page, hidden.len());
 }
 
-fn details(page: &mut Page, preview: &Preview, shown: Shown) {
-    findings(page, &preview.entry, shown, "no finding");
-    let rows = preview.rows();
-    let drawing = Drawing::fitting(rows.iter().map(|(_, case)| &case.tally));
-    let what = if preview.kind == Kind::DaemonSet { "daemons" } else { "worst case" };
-    for (when, case) in rows {
-        let remark = if case.is_bound { "" } else { " (the worst found)" };
-        page.line(1, PLAIN, format!("{what}{when}   {}{remark}", drawing.line(&case.tally)));
+fn answer(page: &mut Page, faulty: &[&Preview], all: &[&Preview]) {
+    if faulty.is_empty() {
+        let has_known = all.iter().flat_map(|one| &one.entry.findings).any(|item| item.silenced.is_some());
+        let new = if has_known { "new " } else { "" };
+        page.line(0, GOOD.bold(), format!("No workload has a {new}finding."));
+        return;
     }
-    if let Some(BeforeAndAfter { before, after }) = &preview.specs {
-        placement_diff(page, preview.kind.pod_spec_path(), before, after);
+    let workloads = count_with_verb(faulty.len(), "workload", ["has", "have"]);
+    let fixable = match faulty.iter().filter(|one| one.template_patch.is_some()).count() {
+        0 => String::new(),
+        _ if faulty.len() == 1 => " `spreadguard fix` has a change for it.".to_owned(),
+        some => format!(" `spreadguard fix` has a change for {some} of them."),
+    };
+    page.line(0, BAD.bold(), format!("{workloads} a finding.{fixable}"));
+}
+
+/// Workloads share a cause if they have the same findings, on the same evidence and with the same outcome.
+fn cause(preview: &Preview) -> impl Eq + Hash + use<'_> {
+    let findings: Vec<&String> = preview.entry.faults().map(|item| &item.message).collect();
+    (findings, &preview.entry.notes, preview.template_patch.is_some())
+}
+
+/// The first of the group stands for all.
+fn details(page: &mut Page, group: &[&Preview], shown: Shown) {
+    let preview = group[0];
+    findings(page, &preview.entry, shown);
+    let what = if preview.kind == Kind::DaemonSet { "Its pods" } else { "Worst case" };
+    for (when, case) in preview.rows() {
+        let remark = if case.is_bound { "" } else { " (the worst found)" };
+        let nodes = by_node(page, &case.tally);
+        page.line(1, PLAIN, format!("{what}{when} {nodes}{remark}"));
+    }
+    if let Some(patch) = &preview.template_patch {
+        page.line(1, PLAIN, "`spreadguard fix` has this change for its manifest:");
+        template_diff(page, patch);
+    }
+    if group.len() > 1 {
+        page.line(1, PLAIN, format!("The same cause affects {}:", count(group.len() - 1, "more workload")));
+    }
+    for other in &group[1..] {
+        let place = other.entry.faults().find_map(place).map(|place| format!(", at {place}")).unwrap_or_default();
+        page.line(2, PLAIN, format!("{}{place}", other.entry.title()));
     }
 }
 
 /// Each is given once, and only if it applies.
 fn disclaimers(page: &mut Page, faulty: &[&Preview]) {
     let any = |holds: &dyn Fn(&Preview) -> bool| faulty.iter().any(|preview| holds(preview));
-    let placeholder = format!("{PLACEHOLDER} stands for a label that each pod gets as it is created. Do not copy it.");
+
     let all = [
         (
             any(&|one| one.adds_only_soft_rules),
-            "A soft rule only asks: the scheduler favours parting the replicas, and may still stack them.",
+            "A soft rule is only a preference: the scheduler tries to spread the replicas, and may still stack them.",
         ),
-        (any(&|one| !one.known_at_admission.is_empty()), &placeholder),
-        (any(&|one| one.specs.is_some()), "`spreadguard fix` writes these repairs into the manifests."),
         (
             any(&|one| one.kind != Kind::DaemonSet && !one.rows().is_empty()),
-            "A worst case follows from the hard rules, with every node up and with room, and no volume or other pod.",
+            "A worst case counts only the hard rules, and assumes that every node is up and empty.",
         ),
         (
             any(&|one| one.rows().iter().any(|(_, case)| !case.is_bound)),
-            "\"The worst found\" is no bound: there were too many orders of placement to try.",
+            "\"The worst found\" may not be the worst: there were too many orders of placement to try.",
         ),
     ];
     all.into_iter().filter(|(applies, _)| *applies).for_each(|(_, text)| page.line(0, DIM, text));
@@ -109,9 +149,9 @@ impl Preview {
     fn rows(&self) -> Vec<(&'static str, &WorstCase)> {
         match &self.worst_case {
             Some(BeforeAndAfter { before, after }) if before.tally != after.tally => {
-                vec![(" before", before), (" after ", after)]
+                vec![(" as written:", before), (" patched:   ", after)]
             }
-            Some(BeforeAndAfter { after, .. }) if after.tally.pending > 0 => vec![("", after)],
+            Some(BeforeAndAfter { after, .. }) if after.tally.pending > 0 => vec![(":", after)],
             _ => Vec::new(),
         }
     }

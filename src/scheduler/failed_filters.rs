@@ -1,4 +1,4 @@
-//! Each filter that closes a node to a pod, in plain words.
+//! Each filter that rules a node out for a pod, in plain words.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +18,7 @@ pub struct FailedFilter<'a> {
     pub advice: String,
 }
 
-/// The filters that close `among`, each with the nodes that no earlier one has closed. The last filter is the one that
+/// The filters that rule out `among`, each with the nodes that no earlier one has ruled out. The last filter is the one that
 /// decides, so it comes first.
 fn deciding<'a, 'f>(
     failed_filters: &'f [FailedFilter<'a>],
@@ -240,9 +240,9 @@ self.all_but(&allowed, reason, advice)
             let advice = if emptiest.present(state.tolerations).without(&away).is_empty() && !spread.honours_taints {
                 format!("set nodeTaintsPolicy: Honor on the constraint, so that it does not count {values}")
             } else {
-                format!("make room in {values}, raise maxSkew, or set whenUnsatisfiable: ScheduleAnyway")
+                format!("free CPU or memory in {values}, raise maxSkew, or set whenUnsatisfiable: ScheduleAnyway")
             };
-            (format!("it counts {least} in {values}"), advice)
+            (format!("it counts {} in {values}", count(least, "pod")), advice)
         };
         let skewed = labelled.clone().without(&self.within_skew(labelled.clone(), state, spread));
         [

@@ -57,14 +57,14 @@ impl SpreadCounts {
 }
 
 impl SpreadFilter<'_> {
-    /// The number of pods at which a domain closes, while the emptiest has `least`.
+    /// The number of pods at which a domain is ruled out, while the emptiest has `least`.
     pub fn cap(&self, least: usize) -> usize {
         least + self.max_skew + usize::from(!self.counts_itself)
     }
 }
 
 impl<'a> SimulatedCluster<'a> {
-    /// The nodes that pass every filter but room.
+    /// The nodes that pass every filter but that of resources.
     pub fn passing_nodes(&self, state: &PreFilterState<'a>) -> Nodes<'a> {
         let open = self.passing_but_for_spreads(state);
         state.spreads.iter().fold(open, |open, spread| self.within_skew(open, state, spread))

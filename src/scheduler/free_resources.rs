@@ -35,7 +35,7 @@ pub(super) struct FreeResources<'a> {
 }
 
 impl<'a> FreeResources<'a> {
-    /// A node whose room is not known has plenty.
+    /// A node whose capacity is not known has plenty.
     pub fn new(snapshot: &'a Snapshot, topology: &Topology) -> Self {
         let requested = snapshot.pods.iter().filter_map(|pod| pod.requests.as_deref()).flat_map(Resources::iter);
         let mut names = BTreeSet::from([PODS, SCORED[0].0, SCORED[1].0]);

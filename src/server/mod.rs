@@ -1,4 +1,4 @@
-//! `serve`: the supervisor, and a folder or a file for each thing that it runs.
+//! `serve`: the supervisor, and a folder or a file for each thing that it runs. `exporter` is `audit --listen`.
 //!
 //! ```text
 //! routes ─> admission ─> policy::assess ─> patch ─> answer                (actix's workers)
@@ -9,6 +9,7 @@
 pub mod admission;
 pub mod certificates;
 mod events;
+mod exporter;
 mod metrics;
 mod rebalance;
 mod reload;
@@ -18,5 +19,6 @@ mod state;
 mod supervisor;
 mod view;
 
-pub use self::rebalance::LeaderConfig;
+pub use self::exporter::export;
+pub use self::rebalance::{LeaderConfig, ProbeAnswer, is_allowed, probe};
 pub use self::supervisor::{Options, Tls, serve};

@@ -12,6 +12,8 @@ use super::admission::{self, Body};
 use super::state::State;
 use crate::text::printable;
 
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 pub fn admission(routes: &mut ServiceConfig) {
     routes.service(web::resource("/mutate").post(mutate));
     routes.service(web::resource("/healthz").get(async || "ok\n"));
@@ -70,7 +72,7 @@ async fn metrics(state: Data<State>) -> HttpResponse {
     metrics.cache_age.set(view.age().as_secs_f64());
     metrics.certificate_trusted.set(state.certificate.doubt().is_none().into());
     metrics.cache_stale.set(view.is_stale().into());
-    HttpResponse::Ok().content_type("application/openmetrics-text; version=1.0.0; charset=utf-8").body(metrics.render())
+    HttpResponse::Ok().content_type(OPEN_METRICS).body(metrics.render())
 }
 
 fn text(status: StatusCode, text: &str) -> HttpResponse {

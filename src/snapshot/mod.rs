@@ -76,7 +76,7 @@ pub struct Snapshot {
     pub allocatable: BTreeMap<String, Resources>,
     #[serde(skip)]
     pub namespaces: HashMap<String, Namespace>,
-    /// All that take room, DaemonSets' pods and terminating ones too.
+    /// All that take capacity, DaemonSets' pods and terminating ones too.
     pub pods: Vec<Pod>,
     #[serde(skip)]
     pub specs: Vec<SharedPodSpec>,

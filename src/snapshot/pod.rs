@@ -1,4 +1,4 @@
-//! A pod that exists: where it is, whether it is ready, and the room that it takes.
+//! A pod that exists: where it is, whether it is ready, and the resources that it requests.
 
 use std::sync::Arc;
 
@@ -37,7 +37,7 @@ pub struct Pod {
     /// The scheduler's reasons, if it has found no node for the pod.
     #[serde(skip)]
     pub unschedulable_message: Option<ArcStr>,
-    /// The node on which the scheduler is making room for it.
+    /// The node on which the scheduler is preempting for it.
     #[serde(skip)]
     pub nominated_node: Option<ArcStr>,
     pub priority: i32,
@@ -71,7 +71,7 @@ pub struct Pod {
 }
 
 impl Pod {
-    /// With its rules. `None` for one that has finished, and so takes no room. `namespace` applies if the object names none.
+    /// With its rules. `None` for one that has finished, and so takes no capacity. `namespace` applies if the object names none.
     pub fn read(json: &str, namespace: &str) -> Result<Option<(Self, PodTemplate)>, Invalid> {
         let PodObject { metadata, spec, mut status } = parse(json)?;
         if status.has_finished() {

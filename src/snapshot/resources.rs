@@ -1,4 +1,4 @@
-//! Amounts of CPU, memory and the rest: a node's room, and a pod's requests as the scheduler adds them up.
+//! Amounts of CPU, memory and the rest: a node's allocatable, and a pod's requests as the scheduler adds them up.
 
 use std::collections::BTreeMap;
 

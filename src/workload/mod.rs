@@ -71,7 +71,7 @@ pub struct PodTemplate {
     pub scheduler_name: String,
     /// Whether the scheduler places it together with others, all or none.
     pub has_scheduling_group: bool,
-    /// Whether the scheduler would evict ordinary pods to make room for it.
+    /// Whether the scheduler would evict ordinary pods to place it.
     pub can_preempt: bool,
 }
 

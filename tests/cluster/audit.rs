@@ -244,7 +244,7 @@ fn names_each_missing_permission_and_reports_the_rest() {
     assert!(code == 2 && err.contains("cannot list nodes") && err.contains("cannot list deployments"), "{err}");
     assert!(
         out.contains("Deployment shop/api")
-            && out.contains("it would lose every replica with node first")
+            && out.contains("loses every replica if node first fails")
             && out.contains("incomplete"),
         "{out}"
     );

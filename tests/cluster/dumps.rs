@@ -59,12 +59,18 @@ fn the_whole_json_is_the_same_from_the_api_server_and_from_a_dump() {
         "drill --upgrade",
     ] {
         let words = format!("{words} -o json --policy {}", policy.display());
-        let live = run(&cluster.kubeconfig, &words);
+        let live = without_the_time(run(&cluster.kubeconfig, &words));
         assert!(live.0 < 2 && live.1.contains("\"kind\""), "{words}: {live:?}");
         for dump in &dumps {
-            let dumped = run("no-such-kubeconfig".as_ref(), &format!("{words} --from {}", dump.display()));
+            let dumped =
+                without_the_time(run("no-such-kubeconfig".as_ref(), &format!("{words} --from {}", dump.display())));
             let diff = similar::TextDiff::from_lines(&live.1, &dumped.1).unified_diff().to_string();
             assert!(dumped == live, "{words} --from {}: {diff}{}", dump.display(), dumped.2);
         }
     }
+}
+
+/// That of a dump is its newest timestamp.
+fn without_the_time((code, out, err): (i32, String, String)) -> (i32, String, String) {
+    (code, out.split_inclusive('\n').filter(|line| !line.starts_with("  \"time\": ")).collect(), err)
 }

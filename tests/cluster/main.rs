@@ -11,6 +11,7 @@ mod chart;
 mod conditions;
 mod drills;
 mod dumps;
+mod exporter;
 mod faults;
 mod fence;
 mod fit;
@@ -27,6 +28,7 @@ mod requests;
 mod rescue;
 mod set_aside;
 mod trust;
+mod tutorial;
 mod upgrades;
 
 use std::path::Path;

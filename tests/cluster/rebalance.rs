@@ -142,8 +142,8 @@ fn the_other_replica_steers_and_takes_over_from_a_killed_leader_with_no_second_e
     let steered = r#"findings_total{rule="stacked-replicas",outcome="fixed"}"#;
     assert_eq!([leader, 1 - leader].map(|replica| site.installation.replicas[replica].metric(steered)), [0, 1]);
     let record = annotation(&site.cluster.pods(NAMESPACE, REMEDY)[0], APPLIED);
-    assert_eq!(record["findings"][0]["evidence"], "it would lose every replica with node big");
-    site.expect_event("MovingPod", "from node big, because it would lose every replica");
+    assert_eq!(record["findings"][0]["evidence"], "it loses every replica if node big fails");
+    site.expect_event("MovingPod", "from node big, because it loses every replica");
 
     site.installation.replicas[leader].process.kill();
     site.installation.replicas[1 - leader].expect_metric("upkeep_leader", 1);
@@ -235,7 +235,7 @@ fn waits_for_a_drain_a_rollout_an_autoscaler_and_a_budget() {
     let change = |name: &str, spec: Value| cluster.patch(&path_of(&packing(name)), &json!({"spec": spec}));
     cluster.cordon("big", true);
     site.label(Some("true"));
-    site.expect_event("ReplicasStacked", "a drain is not to be fought: big");
+    site.expect_event("ReplicasStacked", "no pod is moved during a drain: big");
 
     site.label(None);
     cluster.cordon("big", false);

@@ -113,17 +113,28 @@ fn a_cure_is_given_only_if_it_can_work() {
             "on n1, the node is cordoned; on n2, the node is down",
         ),
         (cure(ZONED, &[stacked(&with(parted, &asking(1))), fillers]), "on n1 and n2, less cpu is free"),
+        // Its own replicas fill the other nodes.
+        (
+            cure(
+                ZONED,
+                &[
+                    running("Deployment", "api", &with(spread(&[soft(ZONE)]), &asking(1))).on("n0 n0 n0 n1 n2"),
+                    running("DaemonSet", "filler", &asking(3)).on("n1 n2"),
+                ],
+            ),
+            "on n1 and n2, less cpu is free",
+        ),
         (cure(ZONED, &[stacked(&drawn_back)]), "its preferred node affinity draws them back"),
         (cure(PLAIN, &[spared.on("n0 n0"), installed("")]), "the webhook is not called for spared"),
         (
             cure(PLAIN, &[running("Deployment", "api", &with(spread(&[hard(ZONE)]), &asking(9))).on("-")]),
-            "as many pods Pending",
+            "as many pods would stay Pending",
         ),
     ] {
         assert_eq!(found["commands"], json!([]), "{why}");
         assert_says(&found["caveat"], why);
     }
-    assert_says(&cure(ZONED, &[stacked(&spread(&[soft(ZONE)]))])["caveat"], "only a soft rule parts them");
+    assert_says(&cure(ZONED, &[stacked(&spread(&[soft(ZONE)]))])["caveat"], "only a soft rule spreads them");
 }
 
 #[test]
@@ -149,7 +160,7 @@ fn the_policy_s_domains_count_as_zones_do() {
     let findings = |policy: &str| {
         cluster(&racks, std::slice::from_ref(&api), policy).audit("").0["workloads"][0]["findings"].take()
     };
-    assert_says(&findings("topology: {fallbacks: [rack]}"), "it would lose every replica with rack a");
+    assert_says(&findings("topology: {fallbacks: [rack]}"), "it loses every replica if rack a fails");
     assert_eq!(findings("topology: {discover: false}"), json!([]));
 }
 
@@ -161,7 +172,10 @@ fn one_replica_workloads_that_share_a_rule_are_one_group() {
         running("Deployment", name, &shared).with_pods(&json!({"metadata": {"labels": {"family": "x"}}})).on(node)
     };
     let workloads = cluster(ZONED, &[member("a", "n0"), member("b", "n0")], "{}").audit("").0["workloads"].take();
-    assert_says(&workloads[0]["findings"], "2 of 2 replicas are there, and it could use 3 nodes (counting a and b");
+    assert_says(
+        &workloads[0]["findings"],
+        "2 of 2 replicas are there, and it could use 3 nodes; a and b are counted together",
+    );
     assert_eq!(
         json!([workloads[0]["cure"]["commands"], workloads[1]["cure"]["commands"]]),
         json!([[], ["kubectl -n shop rollout restart deployment/b"]])

@@ -159,7 +159,10 @@ fn an_outage_ranks_above_a_pod_that_waits() {
         json!(["--drain n3", 1, "disruptive"])
     );
     assert_eq!(report["verdict"], "unsafe", "the exit code goes by the worst verdict of all");
-    assert!(text.contains("drill --drain n3: 1 outage; disruptive"), "{text}");
+    assert!(
+        text.starts_with("1 service would have an outage, in 1 of 4 drills. The worst is the drain of n3."),
+        "{text}"
+    );
 }
 
 #[test]
@@ -325,7 +328,7 @@ fn a_drain_names_the_flags_that_it_needs() {
     let caching = running("Deployment", "api", &json!({"volumes": [{"name": "cache", "emptyDir": {}}]})).on("n0 n1");
     let stored = cluster(ZONED, &[caching]);
     assert_eq!(stored.drill("n0").0["drainFlags"], json!(["--delete-emptydir-data"]));
-    assert!(stored.drill("n0").1.contains("emptyDir data of Deployment shop/api"));
+    assert!(stored.drill("n0").1.contains("emptyDir data of shop/api"));
     assert_eq!(
         [&stored.drill("n2").0["drainFlags"], &stored.drill(&format!("{ZONE}=a")).0["drainFlags"]],
         [&json!([]); 2]

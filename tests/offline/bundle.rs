@@ -176,14 +176,15 @@ fn the_text_shows_what_needs_action_and_counts_the_rest() {
 
     let text = preview("", &all).out;
     assert!(
-        text.contains("2 would be patched, 1 fine") && !text.contains("shop/api") && !text.contains("worst case"),
+        text.contains("2 would be patched, 1 fine") && !text.contains("shop/api") && !text.contains("Worst case"),
         "{text}"
     );
     assert_eq!(
         (text.matches("A soft rule").count(), text.matches("spec.template.spec.topologySpreadConstraints:").count()),
-        (1, 2)
+        (1, 1)
     );
-    assert!(preview("--show-all", &all).out.contains("info: a soft spread constraint"));
+    assert!(text.contains("The same cause affects 1 more workload:"), "{text}");
+    assert!(preview("--show-all", &all).out.contains("[info: dead-spread]"));
     assert_eq!(preview("", &[harmless]).code, 0);
 }
 

@@ -32,12 +32,14 @@ fn a_healthy_workload_exits_0() {
     let healthy =
         project_text("examples/workloads/web.yaml").replace("topology.kubernetes.io/zone", "kubernetes.io/arch");
     let Run { code, out, .. } = run("preview -f - --nodes examples/nodes.yaml", healthy);
-    assert_eq!((code, out.lines().next()), (0, Some("1 workload on 4 nodes: 1 fine")));
+    assert_eq!((code, out.lines().next()), (0, Some("No workload has a finding.")));
 }
 
 #[test]
 fn says_when_only_a_soft_rule_is_added() {
-    assert!(run(&format!("{EXAMPLES} --policy policies/soft.yaml"), "").out.contains("A soft rule only asks"));
+    assert!(
+        run(&format!("{EXAMPLES} --policy policies/soft.yaml"), "").out.contains("A soft rule is only a preference")
+    );
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn explains_every_rule_as_the_docs_do() {
 #[test]
 fn the_docs_name_every_flag() {
     let docs = project_text("docs/commands.md");
-    for subcommand in ["serve", "preview", "fix", "audit", "drill"] {
+    for subcommand in ["serve", "preview", "fix", "audit", "drill", "probe"] {
         let help = run(&format!("{subcommand} --help"), "").out;
         for flag in help.split([' ', '\n', ')', ',']).filter(|word| word.starts_with("--") && *word != "--help") {
             assert!(docs.contains(flag), "{flag}");
@@ -131,6 +133,11 @@ fn a_bad_start_is_one_line_that_names_the_cause() {
         (format!("serve --kubeconfig config --listen {address}"), "--listen"),
         ("serve --listen 127.0.0.1:0 --kubeconfig junk".to_owned(), "kubeconfig junk"),
         ("audit".to_owned(), "no-such-kubeconfig"),
+        ("audit --listen 127.0.0.1:0".to_owned(), "no-such-kubeconfig"),
+        ("audit --listen 127.0.0.1:0 -o html".to_owned(), "only -o prometheus"),
+        ("audit --listen 127.0.0.1:0 --from -".to_owned(), "standard input"),
+        ("audit --every 1m".to_owned(), "--listen"),
+        (format!("audit --kubeconfig config --listen {address}"), "--listen"),
         ("audit -n ../secrets".to_owned(), "--namespace"),
         ("preview -f junk".to_owned(), "--nodes"),
         ("preview -f - --nodes -".to_owned(), "standard input"),
@@ -141,4 +148,18 @@ fn a_bad_start_is_one_line_that_names_the_cause() {
             "{words}: {err}"
         );
     }
+}
+
+#[test]
+fn preview_shows_the_lines_that_fix_would_write() {
+    // The file's own style decides how a list is typed, so the values are compared.
+    let added = |text: &str| -> Value {
+        let lines =
+            text.lines().filter_map(|line| line.trim_start().strip_prefix('+')).filter(|line| !line.starts_with("++"));
+        serde_saphyr::from_str(&lines.collect::<Vec<_>>().join("\n")).unwrap()
+    };
+    let input = "-f examples/workloads/api.yaml --nodes examples/nodes.yaml";
+    let shown = added(&run(&format!("preview {input}"), "").out);
+    assert_eq!(shown, added(&run(&format!("fix --diff {input}"), "").out)["topologySpreadConstraints"]);
+    assert_eq!(shown[0]["matchLabelKeys"][0], "pod-template-hash");
 }

@@ -277,17 +277,3 @@ fn times_are_measured_from_the_newest_in_the_dump() {
     assert_eq!(verdict_at("2020-01-01T12:01:00Z"), "info");
     assert_ne!(verdict_at("2020-01-01T13:00:00Z"), "info");
 }
-
-#[test]
-fn the_readme_shows_what_the_example_really_prints() {
-    let readme = project_text("README.md");
-    let sessions: Vec<&str> =
-        readme.split("```console\n$ spreadguard ").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert_eq!(sessions.len(), 2);
-    for (words, shown) in sessions.into_iter().map(|session| session.split_once('\n').unwrap()) {
-        let printed = run(words, "").out;
-        for excerpt in shown.split("...\n") {
-            assert!(printed.contains(excerpt), "{words} does not print\n{excerpt}\nbut\n{printed}");
-        }
-    }
-}

@@ -120,7 +120,7 @@ fn a_bare_zone_counts_only_where_a_rule_names_it() {
 }
 
 #[test]
-fn audit_opens_with_the_levels_and_calls_them_by_name() {
+fn audit_lists_the_levels_and_calls_them_by_name() {
     let (report, text) = cluster(SITE, &[installed("enforce"), etcd("n0 n1 n3")], "{}").audit("");
     insta::assert_snapshot!(text);
     let risks = report["workloads"][0]["risks"].as_array().unwrap().iter();
@@ -132,7 +132,7 @@ fn audit_opens_with_the_levels_and_calls_them_by_name() {
 #[test]
 fn with_no_level_audit_says_why() {
     let opening =
-        |nodes: &[&str], policy: &str| cluster(nodes, &[], policy).audit("").1.split("\n\n").next().unwrap().to_owned();
+        |nodes: &[&str], policy: &str| cluster(nodes, &[], policy).audit("").1.split("\n\n").nth(1).unwrap().to_owned();
     let all = [
         opening(&["", ""], "{}"),
         opening(&["ZONE=a", "ZONE=b"], "{}"),
@@ -146,10 +146,10 @@ fn with_no_level_audit_says_why() {
 fn a_risk_that_cannot_be_avoided_does_not_hide_one_that_can() {
     let stacking = |nodes: &[&str], placed: &str| {
         let findings = cluster(nodes, &[etcd(placed)], "{}").audit("").0["workloads"][0]["findings"].take();
-        each(&findings, "message").into_iter().find(|message| message.starts_with("it would lose"))
+        each(&findings, "message").into_iter().find(|message| message.starts_with("it loses"))
     };
     // One of the two racks has to hold two members.
-    assert!(stacking(SITE, "n0 n1 n4").unwrap().starts_with("it would lose its quorum with hypervisor esx-1"));
+    assert!(stacking(SITE, "n0 n1 n4").unwrap().starts_with("it loses its quorum if hypervisor esx-1 fails"));
     assert_eq!(stacking(SITE, "n0 n3 n4"), None);
     // With one member to a node, three of five have to be on the large hypervisor.
     let uneven = ["hypervisor=a", "hypervisor=a", "hypervisor=a", "hypervisor=b", "hypervisor=c"];
@@ -169,7 +169,7 @@ fn drill_tries_every_domain_or_each_value_of_one_key() {
 
     let (worst, text) = site.drill("hypervisor=*");
     assert_eq!(json!([worst["domains"], worst["service"]]), json!([["hypervisor esx-1"], "no-quorum"]));
-    assert!(text.contains("drill --lose hypervisor=esx-1 (hypervisor esx-1): 1 outage"), "{text}");
+    assert!(text.contains("The worst is the loss of hypervisor esx-1."), "{text}");
     assert_eq!(site.drill("rakc=*").1, "--lose: no node has rakc; the nearest is rack");
 }
 

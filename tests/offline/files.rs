@@ -140,8 +140,7 @@ fn one_bad_file_or_object_does_not_hide_the_others() {
     );
     assert_eq!((code, err.lines().count()), (2, 2), "{err}");
     assert!(
-        out.contains("Deployment default/api: dead-anti-affinity")
-            && out.contains("Deployment default/web: dead-spread")
+        out.contains("Deployment default/api has 1 finding") && out.contains("Deployment default/web has 1 finding")
     );
 }
 

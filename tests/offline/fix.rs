@@ -233,7 +233,7 @@ fn a_file_that_changes_meanwhile_is_left_whole() {
     nodes.write_all(project_text("examples/nodes.yaml").as_bytes()).unwrap();
     drop(nodes);
     let report = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
-    assert!(report.starts_with("Left whole: apps/web.yaml: it has changed since it was read"), "{report}");
+    assert!(report.starts_with("Not edited: apps/web.yaml: it has changed since it was read"), "{report}");
     assert_eq!((repository.read("apps/web.yaml"), repository.path("apps").read_dir().unwrap().count()), (edited, 3));
 }
 
@@ -251,15 +251,15 @@ fn the_filter_passes_everything_else_through() {
 }
 
 #[test]
-fn ends_with_what_only_the_author_can_mend_at_its_new_line() {
+fn ends_with_what_has_to_be_fixed_by_hand_at_its_new_line() {
     let misspelt = example("api")
         .replace("name: api", "name: stuck")
         .replace("      affinity:\n", "      nodeSelector: {kubernetes.io/archh: amd64}\n      affinity:\n");
     let Run { code, out, err } = filtered(&format!("{}---\n{misspelt}", example("web")));
     let line = out.lines().position(|line| line.contains("archh")).unwrap() + 1;
-    let list = err.split_once("Only the author can mend these:\n").unwrap().1;
+    let list = err.split_once("These have to be fixed by hand:\n").unwrap().1;
     assert!(
-        code == 0 && list.contains("stuck: dead-affinity") && list.ends_with(&format!("at standard input:{line}\n")),
+        code == 0 && list.contains("[error: dead-affinity]") && list.ends_with(&format!("at standard input:{line}\n")),
         "{err}"
     );
 }

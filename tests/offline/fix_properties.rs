@@ -29,7 +29,7 @@ fn sandbox(nodes: Vec<Value>, policy: &str) -> Sandbox {
 
 fn fixed(sandbox: &Sandbox, text: &str) -> Result<String, TestCaseError> {
     let (bytes, report) = sandbox.fix(text.as_bytes());
-    prop_assert!(!report.contains("Left whole") && !report.contains("no form that"), "{report}\n{text}");
+    prop_assert!(!report.contains("Not edited") && !report.contains("no form that"), "{report}\n{text}");
     Ok(String::from_utf8(bytes).unwrap())
 }
 

@@ -123,7 +123,7 @@ fn an_openshift_template_is_opened_and_fixed_in_place() {
         example("web").lines().skip(1).collect::<Vec<_>>().join("\n  ").replace("replicas: 3", "replicas: ${{R}}");
     let template =
         format!("apiVersion: template.openshift.io/v1\nkind: Template\nmetadata: {{name: t}}\nobjects:\n- {objects}\n");
-    assert!(preview(&template).out.contains("Deployment default/web: dead-spread"));
+    assert!(preview(&template).out.contains("Deployment default/web has 1 finding"));
     assert_eq!(preview(&run("fix -f - --nodes examples/nodes.yaml", template).out).code, 0);
 }
 
@@ -152,7 +152,10 @@ fn a_resource_is_judged_with_the_count_beside_its_rules_and_is_never_fine() {
         resource("argoproj.io/v1alpha1", "Application", json!({"source": {"chart": "a", "helm": {"values": values}}})),
     ] {
         assert!(
-            preview(&crowded.to_string()).out.contains("leaves replicas Pending: 5 replicas, and 3 domains"),
+            preview(&crowded.to_string())
+                .out
+                .replace("\n    ", " ")
+                .contains("leaves replicas Pending: 5 replicas, and 3 domains"),
             "{crowded}"
         );
     }

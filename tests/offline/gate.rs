@@ -222,7 +222,12 @@ fn each_file_of_nodes_is_a_cluster_of_its_own() {
         list(&parsed(&run)["workloads"]).map(|one| json!([one["cluster"], list(&one["findings"]).count()])).collect();
     assert_eq!((run.code, each), (1, json!([["zoned.json", 0], ["nodes.yaml", 1]])));
     let text = repository.run("preview -f apps/web.yaml --nodes zoned.json").out;
-    assert!(text.starts_with("== On the nodes of zoned.json\n\n1 workload on 3 nodes: 1 fine"), "{text}");
+    assert!(
+        text.starts_with(
+            "== On the nodes of zoned.json\n\nNo workload has a finding.\n\n1 workload on 3 nodes: 1 fine"
+        ),
+        "{text}"
+    );
 
     // A fault that is known on one cluster is new on another.
     repository.run("preview -f apps --nodes zoned.json --write-baseline known.json");

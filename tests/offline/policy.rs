@@ -132,7 +132,7 @@ fn admission_and_audit_go_by_the_namespaces_labels() {
     let (report, text) =
         Stored::new(nodes_with_room(ZONELESS, 4).into_iter().chain(pods).chain([namespace]), TEAMS).audit("");
     assert_eq!(report["workloads"][0]["policy"], "namespaces[1]");
-    assert!(text.contains(fix) && text.contains("The policy's namespaces[1] applied in shop."), "{text}");
+    assert!(report.to_string().contains(fix) && text.contains("The policy's namespaces[1] applied in shop."), "{text}");
 }
 
 #[test]

@@ -115,7 +115,8 @@ fn audit_shows_the_moves_and_offers_the_label() {
         text(labelled(installed("enforce")), "n0 n0 n1"),
         text(labelled(installed("enforce")), "n0 n1 n2"),
     ];
-    let parts = cases.iter().map(|text| text.split("\n\n").nth(2).unwrap());
+    let parts =
+        cases.iter().map(|text| text.split("\n\n").skip(1).find(|part| part.starts_with("Deployment")).unwrap());
     insta::assert_snapshot!(parts.collect::<Vec<_>>().join("\n\n"));
 }
 

@@ -82,9 +82,9 @@ fn stays_readable_at_500_nodes() {
     let mut sandbox = sandbox(&[""; 500]);
     sandbox.set_policy("remedy: anti-affinity");
     let (_, text) = sandbox.preview(workload("Deployment", 300, &apart(&[term(ZONE)])).to_string().as_bytes());
-    let drawn: Vec<&str> = text.lines().filter(|line| line.contains("  worst case ")).collect();
-    assert!(drawn[0].contains("n0 ●×300") && drawn[0].ends_with("+494 empty nodes"), "{}", drawn[0]);
-    assert!(drawn[1].ends_with("+294 on 294 more nodes"), "{}", drawn[1]);
+    let drawn: Vec<&str> = text.lines().filter(|line| line.contains("  Worst case")).collect();
+    assert!(drawn[0].ends_with("as written: n0 ●×300"), "{}", drawn[0]);
+    assert!(drawn[1].ends_with("and 294 more on 294 nodes"), "{}", drawn[1]);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn main() {
     }
     let mut arguments = Arguments::from_args();
     // Half of a scenario is waiting.
-    arguments.test_threads.get_or_insert(2 * std::thread::available_parallelism().unwrap().get());
+    arguments.test_threads.get_or_insert(4 * std::thread::available_parallelism().unwrap().get());
     let conclusion = libtest_mimic::run(&arguments, trials);
     forecast::print_tally();
     conclusion.exit();

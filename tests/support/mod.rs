@@ -4,6 +4,7 @@
 
 pub mod generate;
 pub mod live;
+pub mod manual;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

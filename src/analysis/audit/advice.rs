@@ -1,8 +1,7 @@
-//! The commands that cure a workload, or the reason that none can.
+//! The commands that fix a workload, or the reason that none can.
 
 use super::restart::RestartOutcome;
 use crate::analysis::WorkloadReport;
-use crate::names::MODE_LABEL;
 use crate::policy::risk::Risk;
 use crate::snapshot::Snapshot;
 use crate::workload::Mode;
@@ -11,17 +10,34 @@ const MOST_DELETIONS: usize = 10;
 
 #[derive(Debug, Default)]
 pub struct Advice {
+    pub method: Method,
     /// In order.
     pub commands: Vec<Action>,
-    /// Why a restart cannot cure it, or what else it takes.
-    pub caveat: Option<String>,
-    pub needs_no_restart: bool,
+    /// Why a restart cannot fix it, or what else it takes.
+    pub caveats: Vec<String>,
+    /// Where no more replicas fit anywhere else, the setting to change.
+    pub instead: Option<String>,
+}
+
+/// How the running pods of a workload get a better placement.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Method {
+    #[default]
+    NothingToDo,
+    /// They are apart already. Only the next pods need the webhook.
+    OptIn,
+    Restart,
+    RestartWouldNotHelp,
+    TurnOnRebalancing,
+    WaitForRebalancing,
 }
 
 /// What to do to a workload, or to its namespace.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Action {
-    LabelNamespace(&'static str, &'static str),
+    Preview,
+    Enforce,
+    TurnOnRebalancing,
     RestartRollout,
     DeletePod(String),
 }
@@ -50,11 +66,19 @@ impl Advice {
         let mut commands = Vec::new();
         let mut caveats = vec!["no restart is needed, as no replicas are stacked now".to_owned()];
         if snapshot.excludes(namespace) {
-            caveats.push(format!("the webhook is not called for {namespace}; make the change in the manifest"));
+            caveats.push(format!("the webhook is not called for {namespace}, so make the change in the manifest"));
         } else {
-            opt_in(snapshot, namespace, &mut commands, &mut caveats);
+            commands.extend(opt_in(snapshot, namespace));
         }
-        Self { commands, caveat: Some(caveats.join("; ")), needs_no_restart: true }
+        Self { method: Method::OptIn, commands, caveats, instead: None }
+    }
+
+    /// The commands to run now. What follows preview mode has to wait until somebody has read the Events.
+    pub fn first_commands(&self) -> &[Action] {
+        match self.commands.iter().position(|action| *action == Action::Preview) {
+            Some(preview) => &self.commands[..=preview],
+            None => &self.commands,
+        }
     }
 }
 
@@ -65,34 +89,40 @@ impl AdviceInput<'_> {
             return Advice::default();
         }
         if let Some(why) = self.why_none_would_work(needs_admission) {
-            return Advice { caveat: Some(why), ..Advice::default() };
+            let instead = match &self.outcome {
+                RestartOutcome::NoOtherNode { advice, .. } => advice.clone(),
+                _ => None,
+            };
+            return Advice { method: Method::RestartWouldNotHelp, commands: Vec::new(), caveats: vec![why], instead };
         }
-        let (mut commands, mut caveats) = (Vec::new(), Vec::new());
+        let mut commands = Vec::new();
+        let mut caveats = Vec::new();
         if needs_admission {
-            opt_in(self.snapshot, &self.entry.namespace, &mut commands, &mut caveats);
+            commands.extend(opt_in(self.snapshot, &self.entry.namespace));
         }
         self.replace(&mut commands, &mut caveats);
         if let RestartOutcome::Doubtful(why) = &self.outcome {
             caveats.push(why.clone());
         }
-        Advice { commands, caveat: (!caveats.is_empty()).then(|| caveats.join("; ")), needs_no_restart: false }
+        Advice { method: Method::Restart, commands, caveats, instead: None }
     }
 
     fn why_none_would_work(&self, needs_admission: bool) -> Option<String> {
         let namespace = &self.entry.namespace;
         match (self.risk.filter(|risk| risk.is_pinned_by_volumes), &self.outcome, &self.replacing) {
             (Some(risk), ..) => Some(format!(
-                "a restart cannot part them: their volumes pin them to {} {}; move one member's data at a time",
+                "their volumes pin them to {} {}, so move one member's data at a time",
                 risk.unit(),
                 risk.domain
             )),
             _ if needs_admission && self.snapshot.excludes(namespace) => {
-                Some(format!("the webhook is not called for {namespace}; make the change in the manifest"))
+                Some(format!("the webhook is not called for {namespace}, so make the change in the manifest"))
             }
-            (_, RestartOutcome::Futile(why), _) => Some(why.clone()),
-            (.., Replacing::Unknown) => {
-                Some("nothing is known to replace these pods; create them again by whatever made them".to_owned())
-            }
+            (_, RestartOutcome::Futile(why) | RestartOutcome::NoOtherNode { why, .. }, _) => Some(why.clone()),
+            (.., Replacing::Unknown) => Some(
+                "nothing is known to replace these pods, so create them again in the way that they were made"
+                    .to_owned(),
+            ),
             _ => None,
         }
     }
@@ -119,12 +149,10 @@ impl AdviceInput<'_> {
 }
 
 /// The label is for every workload in the namespace, so it is tried out first.
-pub fn opt_in(snapshot: &Snapshot, namespace: &str, commands: &mut Vec<Action>, caveats: &mut Vec<String>) {
-    let modes: &[&'static str] = match snapshot.namespaces.get(namespace).and_then(|known| known.mode.as_ref()) {
-        Some(Mode::Enforce) => return,
-        Some(_) => &["enforce"],
-        None => &["preview", "enforce"],
-    };
-    commands.extend(modes.iter().map(|mode| Action::LabelNamespace(MODE_LABEL, mode)));
-    caveats.push(format!("stay in preview until the Events in {namespace} hold no surprise"));
+pub fn opt_in(snapshot: &Snapshot, namespace: &str) -> Vec<Action> {
+    match snapshot.namespaces.get(namespace).and_then(|known| known.mode.as_ref()) {
+        Some(Mode::Enforce) => Vec::new(),
+        Some(_) => vec![Action::Enforce],
+        None => vec![Action::Preview, Action::Enforce],
+    }
 }

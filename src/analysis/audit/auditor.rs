@@ -126,7 +126,7 @@ impl<'a> Auditor<'a> {
                 _ => None,
             };
             let outcome = if surplus.as_ref().is_some_and(Vec::is_empty) {
-                RestartOutcome::Futile("this one can stay where it is: restart the others".to_owned())
+                RestartOutcome::Futile("this one can stay where it is, so restart the others".to_owned())
             } else {
                 Restart { live: self.live, simulation: &mut self.simulation, pods: &group.members, is_enforced }
                     .outcome(risk)

@@ -23,7 +23,7 @@ impl FindingCollector {
         Self { entry: WorkloadReport::of(name.clone()), positions: HashMap::new(), has_lapsed: false }
     }
 
-    /// Pods from before the opt-in need no restart to be parted, while they are apart and rebalancing keeps them so.
+    /// Pods from before the opt-in need no restart to be spread, while they are apart and rebalancing keeps them so.
     pub fn leave_to_rebalancing(&mut self) {
         let is_outstanding = |item: &ReportedFinding| !item.fixed && item.finding.is_fixed();
         if self.has_lapsed || !only_needs_spreading(&self.entry) {

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::analysis::LiveCluster;
-use crate::policy::{Policy, levels};
-use crate::snapshot::{Level, LevelKind, LevelSource, Topology};
+use crate::policy::Policy;
+use crate::snapshot::{Discovery, Level, LevelKind, LevelSource, Topology};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,24 +39,16 @@ pub enum NoLevel {
     ADomainEach,
 }
 
-/// Those that divide the cluster, widest first, for the pods of one namespace or of all.
-pub fn rows(live: &LiveCluster, namespace: Option<&str>) -> (Vec<LevelRow>, Option<NoLevel>) {
-    let topology = &live.snapshot.topology;
-    let settings = namespace.map_or(live.policy.general(), |name| live.settings(name));
-    let templates = live.snapshot.specs.iter().map(|spec| &spec.template);
-    let discovery = levels::discovery(
-        topology,
-        settings,
-        templates.filter(|pod| namespace.is_none_or(|only| only == pod.namespace)),
-    );
-    let levels = topology.levels(&discovery);
+/// Those that divide the cluster, widest first.
+pub fn rows(topology: &Topology, discovery: &Discovery) -> (Vec<LevelRow>, Option<NoLevel>) {
+    let levels = topology.levels(discovery);
     let shared = levels.iter().enumerate().filter(|(_, level)| level.is_shared);
     let rows: Vec<LevelRow> = shared.map(|(position, level)| row(level, &levels[..position], topology)).collect();
     let why_none = if !rows.is_empty() || topology.len() < 2 {
         None
-    } else if let Some((kind, value)) = topology.common_domain(&discovery) {
+    } else if let Some((kind, value)) = topology.common_domain(discovery) {
         Some(NoLevel::AllShare(format!("{} {value}", kind.word().unwrap_or_default())))
-    } else if !settings.topology.discover {
+    } else if !discovery.is_on {
         Some(NoLevel::DiscoveryOff)
     } else if levels.is_empty() {
         Some(NoLevel::NoLabel)

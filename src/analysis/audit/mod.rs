@@ -8,28 +8,36 @@ mod keys;
 mod moves;
 mod node_groups;
 mod restart;
+mod summary;
 mod target;
+
+use std::cmp::Reverse;
 
 use serde::Serialize;
 
-pub use self::advice::{Action, Advice};
+pub use self::advice::{Action, Advice, Method};
 use self::auditor::Auditor;
 pub use self::failure_domains::{LevelRow, NoLevel};
 use self::keys::KeyRow;
-pub use self::moves::{Moves, PlannedMove};
+pub use self::moves::Moves;
 pub use self::node_groups::Explanation;
-
+pub use self::summary::{Counts, DomainLoss, Outage, Summary};
 pub use self::target::Target;
 use super::WorkloadReport;
-use crate::analysis::{LiveCluster, ReplicasByNode};
-
-use crate::policy::risk::Risk;
+use crate::analysis::{LiveCluster, NodeLayout, ReplicasByNode};
+use crate::policy::risk::{Loss, Risk};
 use crate::policy::{Availability, PolicySource, Service};
 use crate::snapshot::{Gaps, NodeAbsence, Snapshot};
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Audit {
+    /// The Unix time at which the cluster was as it is described here.
+    #[serde(skip)]
+    pub time: i64,
+    pub summary: Summary,
+    #[serde(skip)]
+    pub layout: NodeLayout,
     pub nodes: usize,
     pub nodes_away: Vec<AwayNode>,
     pub failure_domains: Vec<LevelRow>,
@@ -85,7 +93,7 @@ pub struct WorkloadAudit {
 }
 
 /// Worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
     /// None of its pods is ready.
@@ -98,7 +106,23 @@ pub enum State {
     NotJudged,
 }
 
-/// The workloads to judge. The snapshot may hold more, for the room and the rules of their pods.
+impl State {
+    pub const ALL: [Self; 6] =
+        [Self::Down, Self::Degraded, Self::AtRisk, Self::Remedied, Self::Healthy, Self::NotJudged];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Down => "down",
+            Self::Degraded => "degraded",
+            Self::AtRisk => "at risk",
+            Self::Remedied => "remedied",
+            Self::Healthy => "healthy",
+            Self::NotJudged => "not judged",
+        }
+    }
+}
+
+/// The workloads to judge. The snapshot may hold more, because their pods take capacity and have rules.
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'a> {
     pub namespace: Option<&'a str>,
@@ -111,10 +135,37 @@ impl WorkloadAudit {
         self.entry.faults().any(|item| !item.fixed)
     }
 
+    /// Whether a report lists it by default.
+    pub fn is_worth_reading(&self) -> bool {
+        self.state <= State::AtRisk
+            || self.potential_outages().next().is_some()
+            || !self.entry.notes.is_empty()
+            || (self.moves.is_asked_for && !self.moves.steps.is_empty())
+            || (self.state == State::NotJudged && !self.risks.is_empty())
+    }
+
+    pub fn potential_outages(&self) -> impl Iterator<Item = &Risk> {
+        self.risks.iter().filter(|risk| risk.loses != Loss::Most)
+    }
+
+    pub fn has_one_replica(&self) -> bool {
+        self.replicas.is_some_and(|replicas| replicas.desired == 1) && self.risks.is_empty()
+    }
+
+    /// The worst risk of each level. Outages come first, then what a better placement avoids, then the narrower level.
+    pub fn main_risks(&self) -> Vec<&Risk> {
+        let mut risks: Vec<(usize, &Risk)> =
+            self.risks.chunk_by(|a, b| a.key == b.key).map(|of_one_key| &of_one_key[0]).enumerate().collect();
+        risks.sort_by_key(|(depth, risk)| (risk.loses == Loss::Most, !risk.is_avoidable, risk.with, Reverse(*depth)));
+        risks.into_iter().map(|(_, risk)| risk).collect()
+    }
+
     fn rank(&self) -> impl Ord + use<> {
         let worst = self.risks.iter().map(|risk| (risk.with, risk.loses, !risk.is_avoidable)).min();
         let severity = self.entry.faults().filter(|item| !item.fixed).map(|item| item.severity).min();
-        (self.state, self.service != Some(Service::NoQuorum), !self.needs_attention(), worst.is_none(), worst, severity)
+        let has_quorum = self.service != Some(Service::NoQuorum);
+        let survives = self.potential_outages().next().is_none();
+        (self.state, has_quorum, survives, !self.needs_attention(), worst.is_none(), worst, severity)
     }
 }
 
@@ -123,7 +174,6 @@ pub fn audit(
     live: &LiveCluster,
     Gaps { mut errors, unchecked }: Gaps,
     scope: Scope,
-
     progress: &dyn Fn(usize, usize),
 ) -> Audit {
     let snapshot = live.snapshot;
@@ -142,10 +192,14 @@ pub fn audit(
     workloads.sort_by_cached_key(WorkloadAudit::rank);
     let all = snapshot.topology.all();
     let away = all.iter().filter_map(|node| Some(AwayNode { name: node.name.to_string(), away: node.absence()? }));
-    let (failure_domains, why_no_level) = failure_domains::rows(live, scope.namespace);
+    let discovery = live.discovery(scope.namespace);
+    let (failure_domains, why_no_level) = failure_domains::rows(&snapshot.topology, &discovery);
     let mut warnings = misread_namespaces(snapshot, scope.namespace);
     warnings.extend(failure_domains::absent_policy_keys(&snapshot.topology, live.policy));
     Audit {
+        time: live.now,
+        summary: Summary::of(&workloads),
+        layout: NodeLayout::new(live, &discovery),
         nodes: all.len(),
         failure_domains,
         why_no_level,

@@ -1,11 +1,10 @@
-//! The moves that rebalancing would make, and its label as their cure.
+//! The moves that rebalancing would make, and the commands that turn it on.
 
 use serde::Serialize;
 
-use super::advice::{Action, Advice, opt_in};
+use super::advice::{Action, Advice, Method, opt_in};
 use crate::analysis::rebalance::{Move, MovePlanner};
 use crate::analysis::{LiveCluster, WorkloadReport};
-use crate::names::REBALANCE_LABEL;
 use crate::workload::{Field, Namespace};
 
 const MOST_SHOWN: usize = 10;
@@ -66,7 +65,7 @@ impl Moves {
         }
     }
 
-    /// `None` where moves are no cure, or not the whole of it.
+    /// `None` where moves would not fix everything.
     pub fn advice(&self, entry: &WorkloadReport, live: &LiveCluster) -> Option<Advice> {
         let snapshot = live.snapshot;
         let namespace = entry.namespace.as_str();
@@ -77,16 +76,16 @@ impl Moves {
             return None;
         }
         let after = humantime::format_duration(live.settings(namespace).rebalance.after.0?);
-        let timing = format!("the webhook moves a pod once the workload has been still for {after}");
+        let timing = format!("a pod is moved once its workload has been unchanged for {after}");
         if self.is_asked_for {
-            return Some(Advice { caveat: Some(timing), ..Advice::default() });
+            return Some(Advice { method: Method::WaitForRebalancing, caveats: vec![timing], ..Advice::default() });
         }
         let mut commands = Vec::new();
-        let mut caveats = vec![format!("with rebalance.enabled in the chart, {timing}")];
         if !snapshot.namespaces.get(namespace).is_some_and(Namespace::rebalances) {
-            commands.push(Action::LabelNamespace(REBALANCE_LABEL, "true"));
+            commands.push(Action::TurnOnRebalancing);
         }
-        opt_in(snapshot, namespace, &mut commands, &mut caveats);
-        Some(Advice { commands, caveat: Some(caveats.join("; ")), needs_no_restart: false })
+        commands.extend(opt_in(snapshot, namespace));
+        let caveats = vec![format!("with rebalance.enabled in the chart, {timing}")];
+        Some(Advice { method: Method::TurnOnRebalancing, commands, caveats, instead: None })
     }
 }

@@ -16,7 +16,7 @@ pub struct Explanation {
     pub node_groups: Vec<NodeGroup>,
 }
 
-/// Nodes that the same filters close.
+/// Nodes that the same filters rule out.
 #[derive(Debug, Serialize)]
 pub struct NodeGroup {
     pub nodes: Vec<String>,

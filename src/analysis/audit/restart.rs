@@ -1,10 +1,10 @@
-//! Whether replacing a workload's pods would cure it.
+//! Whether replacing a workload's pods would fix it.
 
 use crate::analysis::{LiveCluster, WorkloadReport};
 use crate::policy::RunningPods;
 use crate::policy::levels::WorkloadLevels;
 use crate::policy::risk::{Risk, RiskLevel};
-use crate::scheduler::{SimulatedCluster, summary};
+use crate::scheduler::{SimulatedCluster, advice, summary};
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{DomainCounts, Nodes, Pod};
 
@@ -19,6 +19,12 @@ pub enum RestartOutcome {
     Doubtful(String),
     /// It would not.
     Futile(String),
+    /// It would not, since no more replicas fit anywhere else.
+    NoOtherNode {
+        why: String,
+        /// The setting to change.
+        advice: Option<String>,
+    },
 }
 
 pub struct Restart<'a, 's> {
@@ -48,16 +54,22 @@ pub fn are_apart(running: RunningPods, usable: &Nodes, levels: &WorkloadLevels) 
     })
 }
 
-impl Restart<'_, '_> {
+impl<'a> Restart<'a, '_> {
     /// `risk` is the stacking that is to end. The simulation is left as it was.
     pub fn outcome(mut self, risk: Option<&Risk>) -> RestartOutcome {
         let pods = &self.pods[..self.pods.len().min(MOST_PLACED)];
         let running = pods.iter().filter_map(|pod| self.simulation.node_of(*pod)).count();
+        let snapshot = self.live.snapshot;
+        let is_elsewhere = |pod: &&usize| {
+            let pod = &snapshot.pods[**pod];
+            !pod.node.is_empty() && risk.is_some_and(|risk| !risk.holds(pod, &snapshot.topology))
+        };
+        let elsewhere_now = pods.iter().filter(is_elsewhere).count();
         let before = self.simulation.checkpoint();
         for pod in self.live.leaving_pods().iter().chain(pods) {
             self.simulation.remove(*pod);
         }
-        let outcome = match risk.zip(pods.first()).map(|(risk, pod)| self.spreading(risk, *pod)) {
+        let outcome = match risk.filter(|_| !pods.is_empty()).map(|risk| self.spreading(risk, pods, elsewhere_now)) {
             None | Some(RestartOutcome::Works) => self.placing(pods, running),
             Some(other) => other,
         };
@@ -65,10 +77,11 @@ impl Restart<'_, '_> {
         outcome
     }
 
-    fn spreading(&self, risk: &Risk, pod: usize) -> RestartOutcome {
+    /// `elsewhere_now` of the pods ran outside the crowded domain.
+    fn spreading(&mut self, risk: &Risk, pods: &[usize], elsewhere_now: usize) -> RestartOutcome {
         let snapshot = self.live.snapshot;
         let topology = self.simulation.topology;
-        let pod = &snapshot.replacement_of(&snapshot.pods[pod]);
+        let pod = &snapshot.replacement_of(&snapshot.pods[pods[0]]);
         let placement = self.live.admit(pod, self.is_enforced).placement;
         let rules = &snapshot.spec_of(pod).template;
         let crowded = match risk.with {
@@ -77,15 +90,11 @@ impl Restart<'_, '_> {
         };
         let usable = topology.usable(&placement, &rules.tolerations);
         let elsewhere = usable.clone().without(&crowded);
-        let to_place = self.simulation.to_place(pod, &placement);
-        if !self
-            .simulation
-            .feasible_nodes(&self.simulation.pre_filter(to_place))
-            .iter()
-            .any(|node| elsewhere.set.contains(*node))
-        {
-            let why = summary(&self.simulation.failed_filters(to_place), elsewhere);
-            return RestartOutcome::Futile(format!("there is nowhere to move a replica to: {why}"));
+        // A hard spread would hold the second pod back for as long as the crowded domain is empty, and each claim is for one pod.
+        let are_alike = placement.hard_constraints().next().is_none() && pod.claims.is_empty();
+        let to_move = if are_alike { pods.len().min(elsewhere_now + 1) } else { 1 };
+        if let Some(obstacle) = self.obstacle_on(&elsewhere, &pods[..to_move], pod, &placement) {
+            return obstacle;
         }
         let on_key =
             || rules.spreading_rules(&placement).filter(|rule| risk.with == RiskLevel::Node || rule.key == risk.key);
@@ -98,16 +107,39 @@ impl Restart<'_, '_> {
         let advice = format!("first add a hard spread constraint on {}", risk.key);
         match placement.attracting_affinity() {
             Some(rule) if !favoured.is_empty() && favoured.without(&crowded).is_empty() => {
-                RestartOutcome::Futile(format!("a restart would not part them: its {rule} draws them back; {advice}"))
+                RestartOutcome::Futile(format!("its {rule} draws them back, so {advice}"))
             }
-            Some(rule) => {
-                RestartOutcome::Doubtful(format!("its {rule} may draw them together again; to be sure, {advice}"))
-            }
+            Some(rule) => RestartOutcome::Doubtful(format!("its {rule} may draw them together again, so {advice}")),
             None if on_key().next().is_some() => RestartOutcome::Doubtful(
-                "only a soft rule parts them, so the scheduler may stack them again".to_owned(),
+                "only a soft rule spreads them, so the scheduler may stack them again".to_owned(),
             ),
-            None => RestartOutcome::Doubtful(format!("to be sure that they part, {advice}")),
+            None => RestartOutcome::Doubtful(format!("to be sure that they end up apart, {advice}")),
         }
+    }
+
+    /// Why not all of `pods` fit on `nodes`, if they do not. Each is taken to be like `pod`.
+    fn obstacle_on(
+        &mut self,
+        nodes: &Nodes<'a>,
+        pods: &[usize],
+        pod: &Pod,
+        placement: &Placement,
+    ) -> Option<RestartOutcome> {
+        let before = self.simulation.checkpoint();
+        let mut obstacle = None;
+        for position in pods {
+            let to_place = self.simulation.to_place(pod, placement);
+            let feasible_nodes = self.simulation.feasible_nodes(&self.simulation.pre_filter(to_place));
+            let Some(node) = feasible_nodes.into_iter().find(|node| nodes.set.contains(*node)) else {
+                let failed_filters = self.simulation.failed_filters(to_place);
+                let why = format!("there is nowhere to move a replica to: {}", summary(&failed_filters, nodes.clone()));
+                obstacle = Some(RestartOutcome::NoOtherNode { why, advice: advice(&failed_filters, nodes.clone()) });
+                break;
+            };
+            self.simulation.bind(*position, node, self.simulation.request_for(pod));
+        }
+        self.simulation.undo(before);
+        obstacle
     }
 
     /// `running` of the pods had a node before.
@@ -123,7 +155,7 @@ impl Restart<'_, '_> {
             }
             if let Err(why) = scheduled {
                 return if placed <= running && running < pods.len() {
-                    RestartOutcome::Futile(format!("a restart would leave as many pods Pending: {why}"))
+                    RestartOutcome::Futile(format!("as many pods would stay Pending: {why}"))
                 } else {
                     RestartOutcome::Doubtful(format!("a new pod may stay Pending: {why}"))
                 };

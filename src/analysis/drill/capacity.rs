@@ -190,7 +190,7 @@ impl<Play: FnMut(&[usize]) -> Option<Trial>> Search<Play> {
         }
         let originals: Vec<usize> = counts.iter().flat_map(|(original, count)| vec![*original; *count]).collect();
         let mut trial = (self.play)(&originals)?;
-        // More nodes in a domain that is lost can stop all evictions. No pod is Pending then, and that is no cure.
+        // More nodes in a domain that is lost can stop all evictions. No pod is Pending then, and that is no fix.
         let before = *self.not_evicted.get_or_insert(trial.shortage.not_evicted);
         trial.shortage.pods += (trial.shortage.not_evicted - before).max(0.0);
         Some(trial)
@@ -203,7 +203,7 @@ impl<Play: FnMut(&[usize]) -> Option<Trial>> Search<Play> {
         Some((counts, trial))
     }
 
-    /// Adds the node that gains most, again and again. `None` if nodes are not lacking, or are no cure.
+    /// Adds the node that gains most, again and again. `None` if nodes are not lacking, or would not help.
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is a positive estimate")]
     fn enough_nodes(&mut self, snapshot: &Snapshot, levels: &[Level]) -> Option<(Counts, Trial)> {
         let mut counts = Counts::new();

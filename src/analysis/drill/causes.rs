@@ -53,7 +53,7 @@ pub(super) fn doubts(run: &DrillRun, position: usize, is_fault: bool, live: &Liv
         doubts.push("it uses a resource that its node does not list, so it is not known which nodes have it");
     }
     if !template.owner.iter().all(|owner| settings.recreates(owner) || replaces_its_pod(owner)) {
-        doubts.push("its owner is not known to replace a pod; if it does, list it in the policy's owners.recreating");
+        doubts.push("its owner is not known to replace a pod (if it does, list it in the policy's owners.recreating)");
     }
     if needs_a_static_volume(run, position)
         && (0..run.steps.len()).any(|other| other != position && needs_a_static_volume(run, other))
@@ -118,17 +118,17 @@ pub(super) fn cause(run: &DrillRun, position: usize, live: &LiveCluster) -> Opti
             ("the Job fails: its backoffLimit or podFailurePolicy allows no retry for these pods".to_owned(), None)
         }
         (_, Recreation::NotEvicted(why)) => (
-            format!("{} is not replaced until its node is deleted: {why}", pod.name),
+            format!("pod {} is not replaced until its node is deleted: {why}", pod.name),
             Some("delete the lost nodes, or taint them node.kubernetes.io/out-of-service"),
         ),
         (_, Recreation::Pinned) => {
             (format!("its template names the node {}", pod.node), Some("remove nodeName from its template"))
         }
         (_, Recreation::Awaits(member)) => {
-            (format!("{} is not created until {member} is ready", pod.name), Some("get that member ready first"))
+            (format!("pod {} is not created until {member} is ready", pod.name), Some("get that member ready first"))
         }
         _ if !run.is_pending(position) => {
-            (format!("{} is not created until the members before it run", pod.name), None)
+            (format!("pod {} is not created until the members before it run", pod.name), None)
         }
         (_, Recreation::Replaced { may_wait, .. }) => return Some(of_a_pending_pod(run, position, *may_wait, live)),
     };
@@ -158,10 +158,24 @@ fn of_a_pending_pod(run: &DrillRun, position: usize, may_wait: bool, live: &Live
     let until = if is_rescued_later { " until its node is back, or rescue.after has passed" } else { "" };
     let advice = if run.is_tied_to_a_deleted_node(position) {
         Some("upgrade that node in place, or first move the pod and its data off it".to_owned())
+    } else if is_rescued_later {
+        Some("bring the node back, or wait for rescue to place the pod elsewhere".to_owned())
+    } else if are_its_volumes_away(run, &pod) {
+        Some("bring the node back, or use storage that other nodes can reach".to_owned())
     } else {
         advice(&failed_filters, simulation.existing_nodes())
     };
     Cause { reason: format!("the replacement of {} stays Pending{until}: {why}", pod.name), why_blocked: None, advice }
+}
+
+/// Whether every node that can reach the pod's volumes is drained or down.
+fn are_its_volumes_away(run: &DrillRun, pod: &Pod) -> bool {
+    let simulation = &*run.simulation;
+    let claims = simulation.snapshot.claims_of(pod);
+    let nodes = simulation.existing_nodes().reaching(&claims);
+    claims.iter().any(|claim| claim.affinity.is_some())
+        && !nodes.is_empty()
+        && nodes.iter().all(|node| simulation.absence_of(&node.name).is_some())
 }
 
 fn of_a_block(run: &DrillRun, pdbs: &[&PdbStatus]) -> Cause {
@@ -191,7 +205,7 @@ fn of_a_block(run: &DrillRun, pdbs: &[&PdbStatus]) -> Cause {
     } else {
         (
             format!("only {ready} of its pods are ready"),
-            Some("get its other pods ready first; `audit` says why they are not"),
+            Some("get its other pods ready first (`spreadguard audit` says why they are not)"),
         )
     };
     Cause {

@@ -16,6 +16,8 @@ pub struct Disruption<'a> {
     pub name: String,
     /// The failure domains that it loses, such as "rack b".
     pub domains: Vec<String>,
+    /// The same with the other labels that it loses, such as "node worker-1" or "pool=web".
+    pub losses: Vec<String>,
     pub drained: Nodes<'a>,
     pub lost: Nodes<'a>,
     /// Those of `lost` that go with their failure domain, so that a new node like them would go too.
@@ -131,6 +133,7 @@ impl<'a> Disruption<'a> {
         Self {
             name: String::new(),
             domains: Vec::new(),
+            losses: Vec::new(),
             drained: topology.none(),
             lost: topology.none(),
             lost_with_their_domain: topology.none(),
@@ -151,7 +154,14 @@ impl<'a> Disruption<'a> {
 
     fn losing(mut self, topology: &'a Topology, key: &str, value: &str) -> Self {
         self.add_flag(&format!("--lose {key}={value}"));
-        self.domains.extend(LevelKind::of(key).and_then(LevelKind::word).map(|level| format!("{level} {value}")));
+        if let Some(level) = LevelKind::of(key).and_then(LevelKind::word) {
+            self.domains.push(format!("{level} {value}"));
+            self.losses.push(format!("{level} {value}"));
+        } else if key == HOSTNAME {
+            self.losses.push(format!("node {value}"));
+        } else {
+            self.losses.push(format!("{key}={value}"));
+        }
         let nodes = topology.all().labelled(&[(key, value)].into_iter().collect());
         self.lost = self.lost.or(&nodes);
         if key != HOSTNAME {

@@ -20,7 +20,7 @@ pub(super) struct Evictions<'a> {
     pub lowest_priority: i32,
 }
 
-/// A pod that is Pending already, and could take the room that a replacement needs.
+/// A pod that is Pending already, and could take the capacity that a replacement needs.
 pub(super) struct PendingPod<'a> {
     pub pod: usize,
     pub state: PreFilterState<'a>,

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::Verdict;
 use super::causes::{cause, doubts};
 use super::evictions::Recreation;
 use super::outcomes::Moment;
 use super::run::{DrillRun, PodState};
-use super::{Disruption, Verdict};
 use crate::analysis::{LiveCluster, ReplicasByNode, SiblingGroup};
 use crate::policy::{Availability, Service};
-use crate::snapshot::{NodeAbsence, Nodes, WorkloadRef};
+use crate::snapshot::{NodeAbsence, Nodes, Snapshot, WorkloadRef};
 
 const MOST_CAUSES: usize = 3;
 const BY_ORDER: &str = "it depends on the order in which pods are placed, and on the nodes that they are given";
@@ -76,6 +76,11 @@ impl WorkloadImpact {
     /// Whether it is left with no pod until somebody acts.
     pub fn stays_down(&self) -> bool {
         self.running == 0 && self.missing() > 0
+    }
+
+    /// Whether it has an outage, or may not recover by itself. One that is only restarted is not at risk.
+    pub fn is_at_risk(&self) -> bool {
+        self.is_outage || self.verdict <= Verdict::Uncertain
     }
 
     /// The lower, the worse.
@@ -156,8 +161,13 @@ impl WorkloadImpact {
         }
         if self.advice.is_none() && self.is_outage {
             let is_lost = evicted_pods[run.evictions.pods_of[workload].clone()].iter().any(|evicted| evicted.is_lost);
-            let advice = if is_lost {
-                "spread its replicas; `audit` says how"
+            let snapshot = live.snapshot;
+            let pods = &snapshot.workloads[&self.identity];
+            let now = live.availability(pods, SiblingGroup::alone(pods));
+            let advice = if now.is_some_and(|replicas| replicas.service() != Service::Up) {
+                "get all of its pods ready first"
+            } else if is_lost {
+                "spread its replicas (`spreadguard audit` says how)"
             } else {
                 "give it a PodDisruptionBudget with maxUnavailable: 1"
             };
@@ -165,19 +175,27 @@ impl WorkloadImpact {
         }
     }
 
+    /// Where its pods are in the cluster as it was read.
+    pub(super) fn add_placement(&mut self, snapshot: &Snapshot) {
+        let nodes = snapshot.workloads[&self.identity].members.iter().map(|member| &*snapshot.pods[*member].node);
+        self.before = Some(Box::new(ReplicasByNode::of_pods(nodes, &self.usable_nodes(snapshot), &snapshot.topology)));
+    }
+
     /// Where its pods were before the event, and where they are.
     pub(super) fn add_drawings(&mut self, run: &DrillRun) {
         let simulation = &*run.simulation;
         let snapshot = simulation.snapshot;
-        let topology = simulation.topology;
         let members = &snapshot.workloads[&self.identity].members;
-        let rules = &snapshot.spec_of(&snapshot.pods[members[0]]).template;
-        let usable = topology.usable(&rules.placement, &rules.tolerations);
-        let before = members.iter().map(|member| &*snapshot.pods[*member].node);
-        let after = members.iter().map(|pod| simulation.node_of(*pod).map_or("", |node| &topology.node_at(node).name));
-        let after = after.filter(|node| !node.is_empty() || rules.owner.is_some());
-        self.before = Some(Box::new(ReplicasByNode::of_pods(before, &usable, topology)));
-        self.after = Some(Box::new(marked(run, after, &usable)));
+        let has_an_owner = snapshot.spec_of(&snapshot.pods[members[0]]).template.owner.is_some();
+        let node_of = |pod: &usize| simulation.node_of(*pod).map_or("", |node| &simulation.topology.node_at(node).name);
+        let after = members.iter().map(node_of).filter(|node| !node.is_empty() || has_an_owner);
+        self.add_placement(snapshot);
+        self.after = Some(Box::new(marked(run, after, &self.usable_nodes(snapshot))));
+    }
+
+    fn usable_nodes<'s>(&self, snapshot: &'s Snapshot) -> Nodes<'s> {
+        let rules = &snapshot.spec_of(&snapshot.pods[snapshot.workloads[&self.identity].members[0]]).template;
+        snapshot.topology.usable(&rules.placement, &rules.tolerations)
     }
 }
 
@@ -269,18 +287,4 @@ fn marked<'n>(run: &DrillRun, nodes: impl Iterator<Item = &'n str>, usable: &Nod
     let mut tally = ReplicasByNode::of_pods(nodes, usable, run.simulation.topology);
     tally.nodes.iter_mut().for_each(|load| load.away = run.simulation.absence_of(&load.name).or(load.away));
     tally
-}
-
-/// Of all the evicted pods, before and after.
-pub(super) fn drawings(run: &DrillRun, event: &Disruption) -> [ReplicasByNode; 2] {
-    let topology = run.simulation.topology;
-    let away = event.drained.clone().or(&event.lost);
-    let name = |node: usize| &*topology.node_at(node).name;
-    let replaced = run.evictions.evicted_pods.iter().filter_map(|evicted| match run.simulation.node_of(evicted.pod) {
-        None if evicted.ends_for_good() => None,
-        node => Some(node.map_or("", name)),
-    });
-    let before =
-        ReplicasByNode::of_pods(run.evictions.evicted_pods.iter().map(|evicted| name(evicted.node)), &away, topology);
-    [before, marked(run, replaced, &topology.none())]
 }

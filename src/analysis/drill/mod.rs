@@ -21,6 +21,7 @@ mod upgrade;
 
 use std::cmp::Reverse;
 
+use arcstr::ArcStr;
 use fastrand::Rng;
 use serde::Serialize;
 
@@ -34,13 +35,13 @@ use self::outcomes::{Moment, Outcomes, Purpose};
 pub use self::report::{DrillReport, DrillRequest, Progress};
 use self::run::DrillRun;
 pub use self::upgrade::{UpgradePlan, UpgradeReport};
-use super::{LiveCluster, ReplicasByNode};
+use super::LiveCluster;
 use crate::policy::Service;
 use crate::scheduler::SimulatedCluster;
 use crate::snapshot::WorkloadRef;
 
 /// Worst first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// A pod would stay Pending or not be replaced, a drain would be blocked, or a quorum lost.
@@ -82,9 +83,13 @@ pub struct Drill {
     pub drain_flags: Vec<&'static str>,
     /// The pods that have to leave their nodes.
     pub pods: usize,
-    /// Where those are, before and after. Only in detail.
+    /// What it loses, such as "rack b" or "node worker-1".
     #[serde(skip)]
-    pub drawings: Option<[ReplicasByNode; 2]>,
+    pub losses: Vec<String>,
+    #[serde(skip)]
+    pub lost_nodes: Vec<ArcStr>,
+    #[serde(skip)]
+    pub drained_nodes: Vec<ArcStr>,
     #[serde(skip)]
     pub first_to_fail: Option<WorkloadRef>,
     #[serde(skip)]

@@ -5,7 +5,7 @@ use foldhash::{HashMap, HashSet};
 use super::capacity::Shortage;
 use super::run::{DrillRun, PodState};
 use super::{Basis, Disruption, Drill, Verdict, WorkloadImpact, impact};
-use crate::analysis::{LiveCluster, ReplicasByNode};
+use crate::analysis::LiveCluster;
 use crate::limits;
 use crate::policy::Service;
 use crate::snapshot::WorkloadRef;
@@ -44,7 +44,6 @@ pub(super) struct Outcomes<'a> {
     /// In the run that is being played.
     failing: HashSet<&'a WorkloadRef>,
     first_to_fail: Option<&'a WorkloadRef>,
-    drawings: Option<[ReplicasByNode; 2]>,
     shortage: Shortage,
     pub runs: usize,
     pub failed_runs: usize,
@@ -82,7 +81,6 @@ impl<'a> Outcomes<'a> {
             impacts: HashMap::default(),
             failing: HashSet::default(),
             first_to_fail: None,
-            drawings: None,
             shortage: Shortage::default(),
             runs: 0,
             failed_runs: 0,
@@ -101,9 +99,6 @@ impl<'a> Outcomes<'a> {
         let is_detailed = self.purpose == Purpose::Report;
         // All the drawings of one event are of the same run.
         let is_drawn = moment == Moment::AfterOneEvent && is_shown && (has_failed || self.runs == 0);
-        if is_drawn && is_detailed {
-            self.drawings = Some(impact::drawings(run, event));
-        }
 
         for (workload, mut new) in impacts.into_iter().enumerate() {
             let name = run.evictions.workloads[workload];
@@ -174,7 +169,9 @@ impl<'a> Outcomes<'a> {
             outages: workloads.iter().filter(|impact| impact.is_outage).count(),
             drain_flags,
             pods,
-            drawings: self.drawings,
+            losses: event.losses.clone(),
+            lost_nodes: event.lost.iter().map(|node| node.name.clone()).collect(),
+            drained_nodes: event.drained.iter().map(|node| node.name.clone()).collect(),
             first_to_fail: self.first_to_fail.cloned(),
             shortage: self.shortage.per_run(runs),
             workloads,

@@ -1,8 +1,8 @@
 //! Showing that a pod finds a node wherever the other evicted pods go, without trying each way.
 //!
-//! Take every evicted pod off its node. Some nodes are then open to the pod, and the others can close those again in only
-//! two ways: by filling them, and by a rule that counts them. If they are too few or too small to close all, the pod
-//! is sure of a node. An evicted pod that still waits for its eviction closes no more than one that has moved.
+//! Take every evicted pod off its node. Some nodes are then open to the pod, and the others can rule those out again in only
+//! two ways: by filling them, and by a rule that counts them. If they are too few or too small to rule out all, the pod
+//! is sure of a node. An evicted pod that still waits for its eviction rules out no more than one that has moved.
 
 use std::collections::BTreeMap;
 
@@ -141,7 +141,7 @@ impl<'a> Proof<'a, '_> {
         pods.iter().filter(|pod| **pod != self.pod && self.to_place.pods.contains(pod)).count()
     }
 
-    /// Whether one of `nodes` stays open, even if `closers` of the others each close a node just by being there.
+    /// Whether one of `nodes` stays open, even if `closers` of the others each rule a node out just by being there.
     fn keeps_a_node(&self, nodes: &Nodes<'a>, contested: &[ContestedRule<'a, '_>], closers: usize) -> bool {
         match contested.split_first() {
             None => self.keeps_resources(nodes, closers),
@@ -155,7 +155,7 @@ impl<'a> Proof<'a, '_> {
                     || (!domains.key.is_empty() && self.keeps_a_node(&unlabelled, rest, closers))
             }
             Some((ContestedRule::Spread { spread, rivals }, rest)) => {
-                // The minimum only rises, so a rival closes no node but its own.
+                // The minimum only rises, so a rival rules out no node but its own.
                 let allowed_now = || self.simulation.within_skew(nodes.clone(), self.state, spread);
                 (spread.domains.is_unique && self.keeps_a_node(&allowed_now(), rest, closers + rivals))
                     || self.keeps_a_domain(nodes, spread, *rivals, |domain| self.keeps_a_node(domain, rest, closers))
@@ -163,7 +163,7 @@ impl<'a> Proof<'a, '_> {
         }
     }
 
-    /// A spread never closes its emptiest domain. So the pod is stuck only if that is one where it is not sure of a
+    /// A spread never rules out its emptiest domain. So the pod is stuck only if that is one where it is not sure of a
     /// node, and all the sure ones have reached the cap.
     ///
     /// With a lost zone at 0, a skew of 2, and sure zones at 1 and 0, that takes three rivals.
@@ -187,7 +187,7 @@ impl<'a> Proof<'a, '_> {
         }
     }
 
-    /// Whether it takes more pods, or more weight, than the others have, to fill all the nodes that are not closed.
+    /// Whether it takes more pods, or more weight, than the others have, to fill all the nodes that are not ruled out.
     #[expect(clippy::cast_precision_loss, reason = "a bound needs no more digits")]
     fn keeps_resources(&self, nodes: &Nodes, closers: usize) -> bool {
         let to_place = self.to_place;

@@ -1,6 +1,7 @@
 //! The report of one drill, of several that are ranked, or of an upgrade.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde::Serialize;
 
@@ -8,10 +9,13 @@ use super::capacity::{self, Shortage, Trial};
 use super::event::find_node;
 use super::upgrade::{self, UpgradePlan, UpgradeReport};
 use super::{Disruption, Disruptions, Drill, DrillRunner, LostLabel, NodesToAdd, Purpose, Verdict};
-use crate::analysis::LiveCluster;
+use crate::analysis::{LiveCluster, NodeLayout};
 use crate::limits;
 use crate::policy::{Policy, PolicySource};
 use crate::snapshot::{Gaps, Snapshot};
+
+/// Of a ranking, so many drills after the first are played again to learn their causes.
+const MOST_EXPLAINED: usize = 4;
 
 /// What the flags ask for.
 #[derive(Default)]
@@ -50,6 +54,11 @@ pub struct DrillReport {
     pub errors: Vec<String>,
     #[serde(skip)]
     pub loses_members: bool,
+    /// Other drills of the ranking, in detail. Each harms a workload as no earlier one does.
+    #[serde(skip)]
+    pub explained: Vec<Drill>,
+    #[serde(skip)]
+    pub layout: NodeLayout,
 }
 
 impl DrillReport {
@@ -67,7 +76,10 @@ impl DrillReport {
         let live = LiveCluster::new(&snapshot, policy, now);
         let mut report = match &request.upgrade {
             Some(plan) => {
-                let (drill, upgrade) = upgrade::rehearse(&live, plan, Purpose::Report, progress)?;
+                let (mut drill, upgrade) = upgrade::rehearse(&live, plan, Purpose::Report, progress)?;
+                for impact in drill.workloads.iter_mut().filter(|impact| impact.is_at_risk()) {
+                    impact.add_placement(&snapshot);
+                }
                 Self { upgrade: Some(upgrade), ..Self::new(drill, &live) }
             }
             None => match Disruptions::asked_for(&live, &request.drain, &request.lose)? {
@@ -109,6 +121,8 @@ impl DrillReport {
             unchecked: Vec::new(),
             errors: Vec::new(),
             loses_members: false,
+            explained: Vec::new(),
+            layout: NodeLayout::new(live, &live.discovery(None)),
         }
     }
 
@@ -127,11 +141,32 @@ impl DrillReport {
         let mut ranked: Vec<(&Disruption, Drill)> = each.collect();
         ranked.sort_by_cached_key(|(_, drill)| drill.rank());
         let worst = ranked.first().ok_or("the cluster has no node")?.0;
-        let ranking: Vec<Drill> = ranked.into_iter().map(|(_, drill)| drill).collect();
         let mut report = Self::of_one(runner, worst);
+        for event in with_new_harm(&ranked).into_iter().filter(|event| event.name != worst.name).take(MOST_EXPLAINED) {
+            report.explained.push(runner.drill(event, Purpose::Report, placements_for_each(events)));
+        }
+        let ranking: Vec<Drill> = ranked.into_iter().map(|(_, drill)| drill).collect();
         report.drill.verdict = ranking.iter().map(|drill| drill.verdict).fold(report.drill.verdict, Verdict::min);
         Ok(Self { ranking: Some(ranking), ..report })
     }
+}
+
+/// The events that are the first to give some workload an outage, or to put it at risk.
+fn with_new_harm<'e, 'a>(ranked: &[(&'e Disruption<'a>, Drill)]) -> Vec<&'e Disruption<'a>> {
+    let mut at_risk = HashSet::new();
+    let mut with_an_outage = HashSet::new();
+    let mut events = Vec::new();
+    for (event, drill) in ranked {
+        let mut is_new = false;
+        for impact in drill.workloads.iter().filter(|impact| impact.is_at_risk()) {
+            is_new |= at_risk.insert(&impact.identity);
+            is_new |= impact.is_outage && with_an_outage.insert(&impact.identity);
+        }
+        if is_new {
+            events.push(*event);
+        }
+    }
+    events
 }
 
 fn with_nodes_like<'s>(snapshot: &'s Snapshot, originals: &[usize]) -> Cow<'s, Snapshot> {

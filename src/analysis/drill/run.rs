@@ -58,7 +58,7 @@ impl<'a, 's> DrillRun<'a, 's> {
         self.pod(evicted).preempts_below > self.evictions.lowest_priority
     }
 
-    /// Notes a step that the simulation has taken. A replacement becomes ready if the pod was: a move cures no fault of the
+    /// Notes a step that the simulation has taken. A replacement becomes ready if the pod was: a move fixes no fault of the
     /// pod's own.
     fn note(&mut self, position: usize, step: PodState) {
         let evicted = &self.evictions.evicted_pods[position];

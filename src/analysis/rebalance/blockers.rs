@@ -56,7 +56,7 @@ impl MovePlanner<'_, '_> {
             return Some(MoveBlocker::new("the policy's rebalance.after is never"));
         }
         if let Some(why) = settings.against_steering() {
-            return Some(MoveBlocker::new(format!("{why}, so a replacement cannot be steered")));
+            return Some(MoveBlocker::new(format!("{why}, so a replacement cannot be directed to a better node")));
         }
         let mut pods = self.sibling_group.members.iter().map(|position| &snapshot.pods[*position]);
         if self.is_changing() {
@@ -75,7 +75,7 @@ impl MovePlanner<'_, '_> {
         };
         let pod = pods.find(|pod| is_leaving(&pod.node))?;
         Some(
-            MoveBlocker::new("a replica's node is cordoned or leaving, and a drain is not to be fought")
+            MoveBlocker::new("a replica's node is cordoned or leaving, and no pod is moved during a drain")
                 .because(&pod.node),
         )
     }
@@ -98,7 +98,7 @@ impl MovePlanner<'_, '_> {
         } else if pod.priority >= CRITICAL_PRIORITY {
             "its pods are system-critical".to_owned()
         } else if rules.claims_devices || pod.requests.is_none() || snapshot.unlisted_resources(pod).next().is_some() {
-            "it is not known which nodes have what its pods ask for".to_owned()
+            "it is not known which nodes have the resources that its pods request".to_owned()
         } else if let Some(why) = snapshot.why_replacement_differs(pod) {
             format!("a move would change what runs: {why}")
         } else {

@@ -128,7 +128,7 @@ impl<'a> MovePlanner<'a, '_> {
         Ok((
             steering,
             feasible_nodes
-                .ok_or_else(|| MoveBlocker::new("no spread constraint would steer a replacement to a better place"))?,
+                .ok_or_else(|| MoveBlocker::new("no spread constraint would direct a replacement to a better place"))?,
         ))
     }
 

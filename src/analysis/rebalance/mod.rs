@@ -38,7 +38,7 @@ pub enum MoveDecision {
 }
 
 pub struct Move {
-    /// Its position in the snapshot. In the cure of a sibling group, it may be another workload's.
+    /// Its position in the snapshot. In a sibling group, it may be another workload's.
     pub pod: usize,
     /// Whether its replacement starts first. Otherwise it is evicted first.
     pub surges: bool,
@@ -106,7 +106,7 @@ impl<'a, 's> MovePlanner<'a, 's> {
         no_destination.or(on_a_pod).map_or(MoveDecision::Apart, stay)
     }
 
-    /// The first so many moves of a cure, each to its first feasible node, and what then keeps the next from being made.
+    /// The first so many moves, each to its first feasible node, and what then keeps the next from being made.
     pub fn plan_moves(&mut self, most: usize) -> (Vec<Move>, Option<MoveBlocker>) {
         let before = self.simulation.checkpoint();
         let mut moves = Vec::new();

@@ -31,7 +31,7 @@ impl MovePlanner<'_, '_> {
     fn at_risk(&self) -> Vec<Stacking> {
         let snapshot = self.live.snapshot;
         let topology = self.simulation.topology;
-        // A cure that is being played has moved some.
+        // The moves that have been planned have changed some.
         let moved = self.sibling_group.members.iter().map(|position| {
             let pod = &snapshot.pods[*position];
             let node = self.simulation.node_of(*position).map_or(&*pod.node, |node| &topology.node_at(node).name);

@@ -130,7 +130,7 @@ impl<'a> Search<'a> {
         (state, 0)
     }
 
-    /// Tries every order of placement: rules that each leave room can jam together, in some orders only.
+    /// Tries every order of placement: rules that each leave a node open can jam together, in some orders only.
     fn exhaustive(&self) -> Option<(State, usize)> {
         let replicas = self.replicas;
         let mut layer = BTreeSet::from([vec![Vec::new(); self.classes.len()]]);

@@ -29,7 +29,7 @@ pub async fn read<'a>(
         let running = [&ResourceKind::CONTROLLERS[..], &[ResourceKind::Pod]].concat();
         for (parts, what) in [
             (&running[..], "workloads"),
-            (&[ResourceKind::Pdb], "budgets"),
+            (&[ResourceKind::Pdb], "PodDisruptionBudgets"),
             (&[ResourceKind::Autoscaler], "autoscalers"),
         ] {
             reader.attempt(parts, Some(namespace), &format!("the {what} that are in {namespace} already")).await;

@@ -1,4 +1,4 @@
-//! Fixing what kustomize builds. Each repair takes the first of these ways with which every build comes out as intended:
+//! Fixing what kustomize builds. Each fix takes the first of these ways with which every build comes out as intended:
 //!
 //! ```text
 //! an edit of its source file ─> a patch in its kustomization ─> the same as a transformer ─> by hand
@@ -27,7 +27,7 @@ pub struct BuiltWorkloads {
     pub workloads: Vec<(FixedWorkload, Origin)>,
 }
 
-/// A workload that needs a repair.
+/// A workload that needs a fix.
 struct Repair {
     workload: (FixedWorkload, Origin),
     /// `None` for a file that was judged by itself.
@@ -85,7 +85,7 @@ pub fn fix_builds(
 }
 
 impl Fixer<'_> {
-    /// Returns the file with the workloads that need no repair.
+    /// Returns the file with the workloads that need no fix.
     fn add(&mut self, mut file: File, build: Option<usize>) -> File {
         for workload in file.workloads.extract_if(.., |(fixed, _)| fixed.repair().is_some()) {
             let way = self.first_way(&workload).unwrap_or_else(Way::ByHand);
@@ -166,7 +166,7 @@ impl Fixer<'_> {
         Some(wrong)
     }
 
-    /// Moves the repairs that may be to blame on to their next way. `given_up` has those that this round has moved.
+    /// Moves the fixes that may be to blame on to their next way. `given_up` has those that this round has moved.
     fn give_up(
         &mut self,
         position: usize,
@@ -225,7 +225,7 @@ impl Fixer<'_> {
         }
     }
 
-    /// The positions of the repairs that a build's own kustomization is to patch in.
+    /// The positions of the fixes that a build's own kustomization is to patch in.
     fn patched_in(&self, build: usize) -> impl Iterator<Item = usize> {
         let expectation = &self.expectations[build];
         (0..self.repairs.len()).filter(move |at| {
@@ -305,7 +305,7 @@ impl Fixer<'_> {
         Ok(files.chain([listing]).collect())
     }
 
-    /// The workloads, under the file that has their repair, or under the reason that none has.
+    /// The workloads, under the file that has their fix, or under the reason that none has.
     fn outcomes(self) -> Vec<File> {
         let mut files: Vec<File> = Vec::new();
         let mut positions: HashMap<(String, Option<String>), usize> = HashMap::new();
@@ -331,7 +331,7 @@ impl Fixer<'_> {
     }
 }
 
-/// The object in a source file that holds the fields to be edited, and the repair without the labels that builds add.
+/// The object in a source file that holds the fields to be edited, and the fix without the labels that builds add.
 fn in_its_source<'a>(built: &'a Built, repair: &TemplatePatch) -> Option<(&'a Origin, TemplatePatch)> {
     let resource = built.resource.as_ref()?;
     let patch = built.patches.iter().find(|patch| repair.fits(&patch.value) && repair.edits_a_field_of(&patch.value));

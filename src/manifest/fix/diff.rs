@@ -1,4 +1,4 @@
-//! A file's repairs as a diff that `git apply` takes.
+//! A file's fixes as a diff that `git apply` takes.
 
 use std::fmt::Write;
 

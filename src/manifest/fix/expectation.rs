@@ -1,4 +1,4 @@
-//! What a build has to come out as once its workloads are repaired.
+//! What a build has to come out as once its workloads are fixed.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

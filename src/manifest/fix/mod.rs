@@ -1,4 +1,4 @@
-//! Writing repairs into manifests, and into the kustomizations that build them.
+//! Writing fixes into manifests, and into the kustomizations that build them.
 
 mod builds;
 mod change;
@@ -21,7 +21,7 @@ use crate::patch::TemplatePatch;
 
 pub struct File {
     pub source: Rc<Source>,
-    /// Why its repairs are not written.
+    /// Why its fixes are not written.
     pub left_whole: Option<Remark>,
     pub workloads: Vec<(FixedWorkload, Origin)>,
 }
@@ -43,7 +43,7 @@ impl File {
         self.workloads.iter().filter_map(|(fixed, origin)| Some((origin, fixed.repair()?)))
     }
 
-    /// `None` if it needs no repair, or has to be left whole.
+    /// `None` if it needs no fix, or has to be left whole.
     pub fn rewrite(&mut self) -> Option<Change> {
         self.repairs().next()?;
         if self.left_whole.is_some() {

@@ -1,4 +1,4 @@
-//! `fix --overlay`: every repair as a patch in one kustomization, which is built to see that they have their effect.
+//! `fix --overlay`: every fix as a patch in one kustomization, which is built to see that they have their effect.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ pub struct Overlay {
     pub unchecked: Option<String>,
 }
 
-/// A workload of the input that needs a repair.
+/// A workload of the input that needs a fix.
 struct Patched {
     /// Its position among the files.
     file: usize,
@@ -43,7 +43,7 @@ struct Kustomization {
     document: Value,
 }
 
-/// A file whose repairs the overlay cannot make is marked as left whole.
+/// A file whose fixes the overlay cannot make is marked as left whole.
 pub fn plan(folder: &Path, files: &mut [File]) -> Result<Overlay, Remark> {
     let mut patched = collect(files)?;
     let mut overlay = Overlay { notes: stale_patches(folder, &patched), ..Overlay::default() };
@@ -174,7 +174,7 @@ fn counterpart(one: &Patched, objects: &[Value]) -> Option<usize> {
     })
 }
 
-/// Whether each workload has its repair, and nothing else has changed.
+/// Whether each workload has its fix, and nothing else has changed.
 fn have_their_effect(patched: &[Patched], before: &[Value], after: &[Value]) -> bool {
     let repaired: HashMap<usize, &Patched> =
         patched.iter().filter_map(|one| Some((counterpart(one, before)?, one))).collect();

@@ -1,4 +1,4 @@
-//! A repair as a JSON patch that a kustomization applies.
+//! A fix as a JSON patch that a kustomization applies.
 
 use std::collections::HashSet;
 use std::path::Path;

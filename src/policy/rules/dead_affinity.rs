@@ -20,12 +20,12 @@ pub static RULE: Rule = Rule {
 const DOCUMENTATION: &str = "
 Required affinity that admits no node, or rules none out.
 
-On a key that no node has, the pods stay Pending. The rule finds required pod affinity on a key that no usable node
+If no node has the key, the pods stay Pending. The rule finds required pod affinity on a key that no usable node
 has, required node affinity in which every alternative needs an absent key, and a nodeSelector key that nodes have only
 under another spelling.
 
 It finds a nodeSelector or required node affinity with the right key and a value that no node has, and shows the values
-that they do have. That is no fault where the nodes are elastic, or in a DaemonSet.
+that they do have. That is no fault where nodes are autoscaled, or in a DaemonSet.
 
 It also finds two rules that do nothing:
 

@@ -23,7 +23,7 @@ const DOCUMENTATION: &str = r#"
 Pod anti-affinity on a key that nodes lack.
 
 A node without the key passes for any number of replicas, so a "highly available" service can end up on one machine.
-The rule finds terms on a missing or partial key, and preferred terms on a uniform one.
+The rule finds terms on a key that some or all nodes lack, and preferred terms on a key that has one value on all.
 
     podAntiAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
@@ -37,7 +37,7 @@ Nothing is added with one usable node. The finding is only `info` where a workin
 the job, where the pod has the soft remedy and may not get the hard one, or where the term can select only the
 workload's one replica. Once the nodes have the label, new pods are left as written.
 
-Karpenter can open another zone, so on its nodes a uniform zone is no fault. It also takes a soft rule as hard, so a
+Karpenter can open another zone, so on its nodes a single zone is no fault. It also takes a soft rule as hard, so a
 preference is not moved to hostname there, where it would buy a node for each replica.
 "#;
 
@@ -83,7 +83,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         } else if let Some(why) = excuse(case, nodes, term, is_required)? {
             plan.excuse(fault, why);
         } else if coverage.nodes == 1 {
-            plan.advise(fault, "add nodes; with one usable node, replicas cannot part");
+            plan.advise(fault, "add nodes; with one usable node, the replicas cannot be spread");
         } else if fallback_key.is_none() {
             plan.advise(
                 fault,

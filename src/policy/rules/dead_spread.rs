@@ -24,8 +24,8 @@ const DOCUMENTATION: &str = "
 A spread constraint on a key that nodes lack.
 
 A hard constraint rejects every node without its key, so the pods stay Pending. A soft one switches off all of the
-pod's soft constraints there, and the scheduler's default spread too. The rule finds constraints on a missing key, and
-on a partial key with one value.
+pod's soft constraints there, and the scheduler's default spread too. The rule finds constraints on a key that no node
+has, or that only some have, all with one value.
 
     topologySpreadConstraints:
       - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, ...}
@@ -37,14 +37,14 @@ is removed.
 Only zone, region, hostname and the policy's fallback keys are replaced. On any other key, Pending may be how the pod
 asks an autoscaler for a node, so the rule only warns.
 
-A soft one that switches off nothing that matters stays, as `info`: where a working hard rule already parts the
+A soft one that switches off nothing that matters stays, as `info`: where a working hard rule already spreads the
 replicas, or where it can select only the workload's one replica.
 ";
 
 fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
     let mut dead: Vec<Constraint> =
         plan.placement.constraints.iter().filter(|one| is_dead(nodes, one)).cloned().collect();
-    // A fallback key has room for one constraint of each strength, and hard ones need it more.
+    // A fallback key can take one constraint of each strength, and hard ones need it more.
     dead.sort_by_key(|one| !one.is_hard());
     let leaving = to_be_replaced(case, nodes, plan)?;
     for constraint in &dead {

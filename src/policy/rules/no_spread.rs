@@ -23,7 +23,7 @@ pub static RULE: Rule = Rule {
 const DOCUMENTATION: &str = "
 Replicas that nothing keeps apart.
 
-The scheduler's default spread is too weak to outweigh one roomy node unless there are zones, and any constraint on
+The scheduler's default spread is too weak to outweigh one large, empty node unless there are zones, and any constraint on
 the pod removes it. The rule finds a Deployment, StatefulSet or the like with two replicas or more, two usable nodes
 or more, and no working rule that selects its own pods, where one of these holds:
 
@@ -56,7 +56,7 @@ fn check(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> {
         format!("its spread over {} {why}, and switches off the scheduler's default", first.topology_key)
     } else if !has_zones {
         let rule = if placement.affinity.pod_anti_affinity.terms().next().is_some() {
-            "no rule that parts them"
+            "no rule that spreads them"
         } else {
             "no rule"
         };

@@ -28,9 +28,9 @@ to 0. The rule finds a new pod that is held back by:
 - a ReadWriteOnce claim, if the pod may land on another node than the one that holds the disk;
 - a ReadWriteOncePod claim.
 
-An Argo Rollout that is blue-green, or a canary with trafficRouting, needs room for twice its replicas.
+An Argo Rollout that is blue-green, or a canary with trafficRouting, needs a place for twice its replicas.
 
-The webhook never changes a Deployment, so it only warns. The cure is one line:
+The webhook never changes a Deployment, so it only warns. The fix is one line:
 
     strategy: {rollingUpdate: {maxUnavailable: 1}}    # for a claim of several replicas, {type: Recreate}
 
@@ -114,7 +114,7 @@ fn check_claims(case: Case, nodes: &Nodes, plan: &mut Plan) -> Result<(), Need> 
             .fault(code, Field::Spec, problem, format!("{effect}, and the old one may not stop first"))
             .about(&[&claim.name]);
 
-        // Server-side apply refuses Recreate on a Deployment that exists, and for one replica the two cures are alike.
+        // Server-side apply refuses Recreate on a Deployment that exists, and for one replica the two fixes are alike.
         let is_alone = case.controller()?.is_some_and(|own| own.replicas == 1 && !own.may_grow);
         if is_alone {
             fix_or_advise(

@@ -37,7 +37,7 @@ other uses its keys, under any spelling, and it has a shape that has not been se
 - it is an exclusion, all the terms are about node roles, and no node has the excluded role and another of them.
 
 Fix: each such term is ANDed into every other term, on pods and on DaemonSet templates, unless no usable node would
-match. A pod that the merged nodes have no room for is rescued. Its replacement, and a pod that no owner would replace,
+match. A pod that the merged nodes have no capacity for is rescued. Its replacement, and a pod that no owner would replace,
 gets the merged terms as a preferred node affinity instead.
 
 "Everything but X, or else Y" is written both on purpose and by accident, and so are unrelated positive terms. They stay.
@@ -121,7 +121,7 @@ fn merge_or_warn(case: Case, written: &[NodeTerm], plan: &mut Plan) {
     if let Some((after, merged)) = counted.find(|(after, _)| *after > 0) {
         let why = match terms.iter().find(|term| is_stray(term)) {
             Some(stray) if !is_forced => {
-                format!("the term {} only fences nodes off", shorten(stray.written.to_string(), 60))
+                format!("the term {} only excludes nodes", shorten(stray.written.to_string(), 60))
             }
             _ => "the annotation asks for AND".to_owned(),
         };

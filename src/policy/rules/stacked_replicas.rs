@@ -28,10 +28,10 @@ exists. The same for a failure domain is a finding if the pod has a rule about i
 on it (see shared-host), and is otherwise only shown.
 
 A majority counts from three replicas, and is a quorum where they have state. For a Deployment it counts only if it has
-a rule that parts its replicas. A workload with no such rule, whose affinity draws its pods together, is shown and not
+a rule that spreads its replicas. A workload with no such rule, whose affinity draws its pods together, is shown and not
 counted. Workloads of one replica each that share a spread rule count as one.
 
-The audit prints the commands that cure it, or says why none would. In a namespace labelled
+The audit prints the commands that fix it, or says why none would. In a namespace labelled
 spreadguard.io/rebalance=true the webhook moves such replicas itself, and gives each replacement a hard spread.
 Switching the rule off, or skipping it, stops that and the ordering of scale-downs.
 ";
@@ -68,18 +68,18 @@ fn judge(case: Case, running: RunningPods, nodes: &Nodes, plan: &mut Plan) {
     let mut evidence = vec![format!("{there} of {all} replicas are there, and it could use {domains}")];
     let away = nodes.clone().without(&nodes.clone().present(&case.template.tolerations));
     if !away.is_empty() {
-        evidence.push(format!("(cordoned or down just now: {})", away.names()));
+        evidence.push(format!("that includes {}, which cannot take pods just now", away.names()));
     }
     let owners: BTreeSet<&str> = running.pods.iter().map(|pod| &*running.snapshot.spec_of(pod).workload.name).collect();
     if owners.len() > 1 {
-        evidence.push(format!("(counting {}, which share a rule)", listing(&owners, owners.len())));
+        evidence.push(format!("{} are counted together, since they share a rule", listing(&owners, owners.len())));
     }
     // Whatever shares a node shares all the rest.
     let reported = if risk.with == RiskLevel::Node { &stackings[..1] } else { &stackings };
-    evidence.extend(reported[1..].iter().map(|wider| format!("(and {wider})")));
+    evidence.extend(reported[1..].iter().map(|wider| format!("it also {}", wider.effect())));
     let about: Vec<&str> = reported.iter().flat_map(|one| [one.key.as_str(), &one.domain]).collect();
     plan.advise(
-        RULE.fault(Code::ReplicasStacked, Field::Spec, risk.to_string(), evidence.join(" ")).about(&about),
+        RULE.fault(Code::ReplicasStacked, Field::Spec, risk.to_string(), evidence.join("; ")).about(&about),
         "move the replicas apart",
     );
 }

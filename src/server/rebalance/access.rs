@@ -32,7 +32,7 @@ pub async fn is_granted(state: &State, leader_config: &LeaderConfig, told: &mut 
                 state.events.say(&EventTarget::namespace(&name), "RebalancingUnavailable", (), || {
                     format!(
                         "{REBALANCE_LABEL} does nothing: spreadguard may not {lacking}. Set rebalance.enabled=true in \
-                         its chart. New pods are still repaired"
+                         its chart. New pods are still fixed"
                     )
                 });
             }

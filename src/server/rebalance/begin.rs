@@ -97,7 +97,7 @@ impl Leader<'_> {
         check_journal(&self.state.journal.load(), &plan)?;
         if probe(self.cluster, namespace, &owner.uid).await.map_err(|error| self.failed(error))? == ProbeAnswer::No {
             return Err(MoveBlocker::new(
-                "the API server does not call the webhook for its pods, so nothing would steer a replacement",
+                "the API server does not call the webhook for its pods, so a replacement could land where the old pod was",
             ));
         }
 
@@ -127,7 +127,9 @@ impl Leader<'_> {
 
     async fn set_aside(&self, entry: &MoveRecord) -> Result<(), MoveBlocker> {
         let pod = self.old_pod(entry).ok_or_else(MoveBlocker::changing)?;
-        pod.set_aside(self.cluster, false).await.map_err(|error| self.refused("its pod cannot be set aside", error))
+        pod.set_aside(self.cluster, false)
+            .await
+            .map_err(|error| self.refused("its pod cannot be detached from its ReplicaSet", error))
     }
 
     /// Whether nothing that the plan rests on has changed, as far as the watches know.
@@ -170,7 +172,9 @@ impl Leader<'_> {
         let subject = LookupTarget { namespace, kind: &owner.kind, name: &owner.name };
         let stored = self.state.lookups.namespace(subject, deadline).await;
         if heard != ProbeAnswer::Steering || self.state.journal.load().move_of(namespace, &owner.uid).is_none() {
-            Err(MoveBlocker::new("a replica of the webhook has not seen the move, and would not steer the replacement"))
+            Err(MoveBlocker::new(
+                "a replica of the webhook has not seen the move, and would not direct the replacement to a better node",
+            ))
         } else if !stored.is_some_and(|stored| stored.enforces() && stored.rebalances()) {
             Err(MoveBlocker::passing("rebalancing has been switched off"))
         } else if Instant::now() > deadline {

@@ -34,7 +34,7 @@ pub enum InspectionResult {
 
 pub struct MovePlan {
     pub entry: MoveRecord,
-    /// The nodes that were read, and have room.
+    /// The nodes that were read, and have free capacity.
     pub feasible_nodes: Vec<String>,
     /// The moved pod's.
     pub labels: Labels,
@@ -94,7 +94,7 @@ impl<'a> Inspection<'a> {
                 MoveDecision::Move(_) | MoveDecision::Apart => return Ok(InspectionResult::Apart),
             };
             let pod = &snapshot.pods[next.pod];
-            // A node that has not been read seems to have room, and to ask for nothing.
+            // A node that has not been read seems to have free capacity, and to ask for nothing.
             let feasible_nodes =
                 next.feasible_nodes.iter().map(|node| snapshot.topology.node_at(*node).name.to_string());
             let (feasible_nodes, mut unread): (Vec<String>, Vec<String>) =
@@ -110,7 +110,8 @@ impl<'a> Inspection<'a> {
                 }
             } else if self.nodes.len() > MOST_NODES {
                 let detail = format!("{} were read, and others will be next time", count(self.nodes.len(), "node"));
-                let blocker = MoveBlocker::new("no node with room has been found").because(detail);
+                let blocker =
+                    MoveBlocker::new("no node with enough free CPU and memory has been found").because(detail);
                 return Ok(InspectionResult::Blocked { stacking: next.steering.why, blocker });
             }
             if feasible_nodes.is_empty() {

@@ -33,11 +33,13 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::time::sleep;
 use tracing::warn;
 
+pub use self::access::is_allowed;
 use self::election::Election;
 use self::follow::Followed;
 pub use self::journal::Journal;
 use self::journal::JournalStore;
 use self::mirror::NamespaceCaches;
+pub use self::probe::{ProbeAnswer, probe};
 use super::state::State;
 use crate::cluster::{Cluster, Freshness, UNFINISHED, Watch};
 use crate::snapshot::ResourceKind;

@@ -25,7 +25,7 @@ impl Leader<'_> {
             || stored["metadata"]["generateName"] != format!("{}-", replica_set.name)
         {
             return Err(MoveBlocker::new(
-                "its pods or their ReplicaSet were adopted, so a pod that is set aside could not be found again",
+                "its pods or their ReplicaSet were adopted, so a detached pod could not be found again",
             ));
         }
         let services: Api<Service> = Api::namespaced(self.cluster.client.clone(), &pod.namespace);
@@ -37,7 +37,7 @@ impl Leader<'_> {
         if let Some(service) = services.map_err(|error| self.failed(error))?.into_iter().find(selects_it) {
             let name = service.name_any();
             return Err(MoveBlocker::new(format!(
-                "the Service {name} selects on {TEMPLATE_HASH_LABEL}, so a pod that is set aside would not serve"
+                "the Service {name} selects on {TEMPLATE_HASH_LABEL}, so a pod that is detached from its ReplicaSet would not serve"
             )));
         }
         let version = self
@@ -45,7 +45,10 @@ impl Leader<'_> {
             .get(&pod.namespace)
             .and_then(|cache| Some(cache.pods.get(&*pod.name)?.version(&pod.namespace, &pod.name, replica_set)));
         let version = version.ok_or_else(MoveBlocker::changing)?;
-        version.set_aside(self.cluster, true).await.map_err(|error| self.refused("its pod cannot be set aside", error))
+        version
+            .set_aside(self.cluster, true)
+            .await
+            .map_err(|error| self.refused("its pod cannot be detached from its ReplicaSet", error))
     }
 
     /// Creates the replacement as a dry run, and returns its requests. `None` where spreadguard may not create pods.

@@ -118,7 +118,7 @@ impl Leader<'_> {
     }
 }
 
-/// In a sibling group, one workload's change stacks or parts the others too. So those with a single pod go along.
+/// In a sibling group, one workload's change stacks or spreads the others too. So those with a single pod go along.
 fn due(cache: &NamespaceCache, is_all_due: bool) -> impl Iterator<Item = &String> {
     let mut pods: HashMap<&str, usize> = HashMap::new();
     cache

@@ -52,7 +52,10 @@ impl PodVersion {
         {
             let about = EventTarget::owner(&self.namespace, &self.replica_set);
             state.events.say(&about, "PodNotTakenBack", ("not taken back", &self.name), || {
-                format!("pod {} is set aside and still serves; it will be tried again: {error}", self.name)
+                format!(
+                    "pod {} is detached from its ReplicaSet and still serves; it will be tried again: {error}",
+                    self.name
+                )
             });
         }
         outcome
@@ -63,7 +66,7 @@ impl PodVersion {
         self.take_back(state).await?;
         let about = EventTarget::owner(&self.namespace, &self.replica_set);
         state.events.say(&about, "PodTakenBack", ("taken back", &self.name, &self.resource_version), || {
-            format!("pod {} was set aside for a move that has ended, and belongs to its ReplicaSet again", self.name)
+            format!("pod {} was detached for a move that has ended, and belongs to its ReplicaSet again", self.name)
         });
         Ok(())
     }
@@ -108,7 +111,7 @@ async fn sweep(state: &State, namespace: Option<String>, delay: Duration) {
     sleep(delay).await;
     let mut pause = AGAIN_IF_FAILED;
     while let Err(error) = sweep_once(state, namespace.as_deref()).await {
-        warn!(%error, "pods that are set aside were not looked for, or not all taken back");
+        warn!(%error, "detached pods were not looked for, or not all taken back");
         sleep(pause).await;
         pause = (pause * 2).min(Duration::from_mins(1));
     }

@@ -7,7 +7,7 @@ use crate::workload::Labels;
 use crate::workload::{Invalid, Kind, Object, OwnerRef, Placement, PodTemplate, parse};
 use crate::{names, policy};
 
-/// The scheduler tests room, taints and volumes first, so it says this only of nodes that would otherwise do.
+/// The scheduler tests resources, taints and volumes first, so it says this only of nodes that would otherwise do.
 const SPREAD: &str = "pod topology spread constraints";
 const ANTI_AFFINITY: &str = "pod anti-affinity rules";
 const EXISTING_ANTI_AFFINITY: &str = "existing pods anti-affinity rules";

@@ -1,61 +1,28 @@
 //! The rehearsal of an upgrade as text.
 
-use super::drill::{drain_flags, nodes_to_add, workloads};
-use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown};
-use crate::analysis::drill::{Drill, DrillReport, UpgradeReport, Verdict, WorkloadImpact};
+use super::short_name;
+use crate::analysis::drill::{Drill, UpgradeReport, Verdict, WorkloadImpact};
+use crate::render::{PLAIN, Page, STRONG, Shown};
 use crate::text::{count, listing};
 
 const MOST_STACKED: usize = 5;
 
-pub(super) fn render(page: &mut Page, report: &DrillReport, upgrade: &UpgradeReport, shown: Shown) {
-    let drill = &report.drill;
-    let style = if drill.verdict == Verdict::Safe { GOOD } else { BAD };
-    page.line(0, style.bold(), answer(drill, upgrade));
+pub(super) fn details(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, shown: Shown) {
     if let Some((failed, replays)) = upgrade.replays {
-        page.line(
-            0,
-            PLAIN,
-            format!("This order worked in {} of {replays} more runs: {}", replays - failed, upgrade.order.join(" ")),
-        );
+        page.line(0, PLAIN, format!("This order of the nodes worked in {} of {replays} more runs:", replays - failed));
+        page.verbatim(1, PLAIN, upgrade.order.join(" "));
     }
-    nodes_to_add(page, report);
-    workloads(page, drill, shown, |impact| impact.verdict <= Verdict::Uncertain || impact.is_outage);
-    for (what, is_such) in [
-        (
-            "Down for a while, as they have one replica",
-            (|impact| impact.is_down_meanwhile && !impact.is_outage) as fn(&WorkloadImpact) -> bool,
-        ),
-        ("Gone for good, as they have no owner or their Job fails", |impact| impact.lost > 0),
-    ] {
-        let names: Vec<String> = drill.workloads.iter().filter(|impact| is_such(impact)).map(short_name).collect();
-        if !names.is_empty() {
-            page.line(0, PLAIN, format!("{what}: {}.", listing(&names, names.len())));
-        }
-    }
-    drain_flags(page, drill);
     left_stacked(page, drill, upgrade, shown);
-
     page.gap();
-    page.line(0, PLAIN, "Assumed:");
+    page.line(0, PLAIN, "Each run drains the nodes in another order, and assumes:");
     upgrade.assumptions.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
     if !upgrade.without_pdb.is_empty() {
         let names = listing(&upgrade.without_pdb, upgrade.without_pdb.len());
         page.line(0, PLAIN, format!("No PodDisruptionBudget makes a drain wait for the members of {names}."));
     }
-    page.line(
-        0,
-        DIM,
-        format!(
-            "drill {}: {}. Sampled: {} of {} runs failed, each in another order of the nodes.",
-            drill.event,
-            drill.verdict.word(),
-            drill.failed_runs,
-            drill.runs
-        ),
-    );
 }
 
-fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {
+pub(super) fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {
     let subject = format!("The upgrade of {}", count(upgrade.nodes, "node"));
     let failing = drill.workloads.iter().find(|impact| Some(&impact.identity) == drill.first_to_fail.as_ref());
     if let Some(impact) = failing {
@@ -111,21 +78,20 @@ fn left_stacked(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, shown: 
         return;
     }
     page.gap();
-    page.line(0, STRONG, "Left stacked afterwards, since rebalancing is off for them:");
+    page.line(0, STRONG, "These would be left stacked afterwards, since rebalancing is off for them:");
     let most = if shown == Shown::All { usize::MAX } else { MOST_STACKED };
     for stacked in upgrade.left_stacked.iter().take(most) {
         let runs = drill.runs - drill.failed_runs;
         page.line(
             1,
             PLAIN,
-            format!("{}, in {} of {runs} runs. In the first, {}.", stacked.identity, stacked.runs, stacked.risk),
+            format!(
+                "{}, in {} of {runs} runs. In the first of those, {}.",
+                stacked.identity, stacked.runs, stacked.risk
+            ),
         );
     }
     if upgrade.left_stacked.len() > most {
         page.line(1, PLAIN, format!("and {} more", upgrade.left_stacked.len() - most));
     }
-}
-
-fn short_name(impact: &WorkloadImpact) -> String {
-    format!("{}/{}", impact.identity.namespace, impact.identity.name)
 }

@@ -1,21 +1,31 @@
 //! What `audit` advises, as commands for a POSIX shell.
 
 use crate::analysis::WorkloadReport;
-use crate::analysis::audit::{Action, WorkloadAudit};
+use crate::analysis::audit::Action;
 use crate::cluster::Access;
+use crate::names::{MODE_LABEL, REBALANCE_LABEL};
 
-pub fn commands(workload: &WorkloadAudit, access: &Access) -> Vec<String> {
-    let WorkloadReport { kind, namespace, name, .. } = &workload.entry;
-    let each = workload.advice.commands.iter().map(|action| match action {
-        Action::LabelNamespace(key, value) => {
-            kubectl(access, &["label", "namespace", namespace, &format!("{key}={value}"), "--overwrite"])
-        }
-        Action::RestartRollout => {
-            kubectl(access, &["-n", namespace, "rollout", "restart", &format!("{}/{name}", kind.to_lowercase())])
-        }
+pub fn commands(actions: &[Action], workload: &WorkloadReport, access: &Access) -> Vec<String> {
+    let namespace = &workload.namespace;
+    let label = |key: &str, value: &str| {
+        kubectl(access, &["label", "namespace", namespace, &format!("{key}={value}"), "--overwrite"])
+    };
+    let each = actions.iter().map(|action| match action {
+        Action::Preview => label(MODE_LABEL, "preview"),
+        Action::Enforce => label(MODE_LABEL, "enforce"),
+        Action::TurnOnRebalancing => label(REBALANCE_LABEL, "true"),
+        Action::RestartRollout => kubectl(access, &["-n", namespace, "rollout", "restart", &target(workload)]),
         Action::DeletePod(pod) => kubectl(access, &["-n", namespace, "delete", "pod", pod]),
     });
     each.collect()
+}
+
+pub fn describe(workload: &WorkloadReport, access: &Access) -> String {
+    kubectl(access, &["-n", &workload.namespace, "describe", &target(workload)])
+}
+
+fn target(workload: &WorkloadReport) -> String {
+    format!("{}/{}", workload.kind.to_lowercase(), workload.name)
 }
 
 /// Aimed at the cluster that was audited, whatever the reader's current context is.

@@ -1,0 +1,67 @@
+//! `spreadguard probe`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, ResourceExt};
+use tokio::time::{Instant, sleep};
+
+use super::{Status, emit, stdout_page};
+use crate::cluster::Access;
+use crate::names::MODE_LABEL;
+use crate::render::PLAIN;
+use crate::server::{ProbeAnswer, is_allowed, probe};
+
+pub const EXIT_CODES: &str = "Exits 0 if the webhook is called, 1 if it is not, and 2 on an error.";
+
+/// A new namespace takes no pod until it has a ServiceAccount, and a new webhook is not called at once.
+const TIME_ALLOWED: Duration = Duration::from_secs(10);
+const USUAL_CAUSES: [&str; 4] = [
+    "The API server cannot reach pod addresses, as on EKS with an overlay network. Set hostNetwork=true in the chart.",
+    "A firewall or a NetworkPolicy keeps the API server from the webhook's port, as in a private GKE cluster.",
+    "The webhook is not installed, has no ready replica, or excludes this namespace.",
+    "Another mutating webhook refused the pod first.",
+];
+
+#[derive(Args)]
+pub struct ProbeCommand {
+    /// A namespace that is labelled spreadguard.io/mode=enforce [default: the context's]
+    #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
+    namespace: Option<String>,
+    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl ProbeCommand {
+    pub async fn run(self) -> Result<Status> {
+        let cluster = Access { kubeconfig: self.kubeconfig, context: self.context }.connect().await?;
+        let name = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
+        let namespaces: Api<Namespace> = Api::all(cluster.client.clone());
+        let namespace = cluster.send("get namespaces", namespaces.get(&name)).await?;
+        let enforces = namespace.labels().get(MODE_LABEL).is_some_and(|mode| mode == "enforce");
+        ensure!(enforces, "namespace {name} is not labelled {MODE_LABEL}=enforce, so the webhook would not answer");
+        let may_probe = is_allowed(&cluster, "patch", ("", "pods"), Some(&name), None).await?;
+        ensure!(may_probe, "the probe is a dry run that needs permission to patch pods in {name}");
+
+        let deadline = Instant::now() + TIME_ALLOWED;
+        let mut page = stdout_page();
+        while probe(&cluster, &name, "").await? == ProbeAnswer::No {
+            if Instant::now() > deadline {
+                page.line(0, PLAIN, format!("The API server does not call the webhook for new pods in {name}."));
+                page.line(0, PLAIN, "Pods are admitted as written. These are the usual causes:");
+                USUAL_CAUSES.iter().for_each(|cause| page.line(1, PLAIN, format!("- {cause}")));
+                return emit(&page.finish()).map(|()| Status::Findings);
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        page.line(0, PLAIN, format!("The API server calls the webhook for new pods in {name}."));
+        emit(&page.finish()).map(|()| Status::Clean)
+    }
+}

@@ -1,0 +1,101 @@
+//! The sentences with which an audit begins, and those that say how far it holds.
+
+use crate::analysis::audit::{Audit, Counts, Method, NoLevel, State, WorkloadAudit};
+use crate::policy::Service;
+use crate::snapshot::Level;
+use crate::text::{count, count_with_verb, listing, listing_with};
+
+/// Whether the services are up, and whether they would survive one failure.
+pub(super) fn answer(audit: &Audit) -> String {
+    let total = &audit.summary.total;
+    let mut sentences = Vec::new();
+    if !audit.errors.is_empty() {
+        sentences.push("This audit is incomplete: not everything could be read.".to_owned());
+    }
+    if let Some(NoLevel::AllShare(domain)) = &audit.why_no_level {
+        sentences.push(format!("No service would survive the loss of {domain}."));
+    }
+    let workloads_that = |test: fn(&WorkloadAudit) -> bool| audit.workloads.iter().filter(|one| test(one)).count();
+    let down = total.states[&State::Down];
+    if down > 0 {
+        sentences.push(format!("{} down.", count_with_verb(down, "workload", ["is", "are"])));
+    }
+    let without_quorum = workloads_that(|one| one.service == Some(Service::NoQuorum));
+    if without_quorum > 0 {
+        sentences.push(format!("{} no quorum.", count_with_verb(without_quorum, "service", ["has", "have"])));
+    }
+    if total.potential_outages > 0 {
+        let levels = or_list(level_names(audit).filter(|name| total.potential_outages_by_level.contains_key(*name)));
+        sentences
+            .push(format!("{} would not survive the loss of one {levels}.", count(total.potential_outages, "service")));
+        return sentences.join(" ");
+    }
+    if sentences.is_empty() && workloads_that(|one| one.replicas.is_some_and(|replicas| replicas.desired > 1)) > 0 {
+        sentences.push(format!("{} would survive the loss of one {}.", services(audit), or_list(level_names(audit))));
+    }
+    match workloads_that(WorkloadAudit::needs_attention) {
+        0 if sentences.is_empty() => sentences.push("No workload has a finding.".to_owned()),
+        0 => {}
+        some => sentences.push(format!("{} a finding.", count_with_verb(some, "workload", ["has", "have"]))),
+    }
+    sentences.join(" ")
+}
+
+/// Only those that were audited are spoken for.
+fn services(audit: &Audit) -> String {
+    if let [only] = &audit.workloads[..] {
+        return only.entry.title();
+    }
+    let summary = &audit.summary;
+    let size = if summary.total.single_replica > 0 { " of two replicas or more" } else { "" };
+    match summary.namespaces.keys().collect::<Vec<_>>()[..] {
+        [namespace] => format!("Every service{size} in {namespace}"),
+        _ => format!("Every service{size}"),
+    }
+}
+
+pub(super) fn is_all_well(audit: &Audit) -> bool {
+    let has_a_fault = |one: &WorkloadAudit| one.state <= State::AtRisk || one.potential_outages().next().is_some();
+    let shares_one_domain = matches!(audit.why_no_level, Some(NoLevel::AllShare(_)));
+    audit.errors.is_empty() && !shares_one_domain && !audit.workloads.iter().any(has_a_fault)
+}
+
+pub(super) fn single_replicas(total: &Counts) -> Option<String> {
+    let services = count_with_verb(total.single_replica, "service", ["has", "have"]);
+    (total.single_replica > 0).then(|| format!("{services} only one replica, which goes down with its node."))
+}
+
+pub(super) fn nodes_away(audit: &Audit) -> Option<String> {
+    let each = audit.nodes_away.iter().map(|node| format!("{} ({})", node.name, node.away.word()));
+    let lead = count_with_verb(audit.nodes_away.len(), "node", ["takes", "take"]);
+    (!audit.nodes_away.is_empty()).then(|| format!("{lead} no new pods: {}.", listing(each, audit.nodes_away.len())))
+}
+
+/// Said once, if any next step relies on the webhook.
+pub(super) fn need_for_the_webhook(audit: &Audit) -> Option<&'static str> {
+    let relies_on_it =
+        |one: &WorkloadAudit| !one.entry.patch.is_empty() || one.advice.method == Method::TurnOnRebalancing;
+    match audit.has_the_webhook {
+        _ if !audit.workloads.iter().any(relies_on_it) => None,
+        Some(true) => None,
+        Some(false) => Some("The webhook is not installed. The spreadguard.io labels do nothing until it is."),
+        None => Some("The spreadguard.io labels work only where the webhook is installed."),
+    }
+}
+
+/// From the node up. A namespace's own policy can add levels that the cluster as a whole lacks.
+pub(super) fn level_names(audit: &Audit) -> impl Iterator<Item = &str> {
+    let mut names = vec!["node"];
+    let of_the_cluster = audit.layout.levels.iter().rev().map(Level::name);
+    for name in of_the_cluster.chain(audit.summary.total.potential_outages_by_level.keys().map(String::as_str)) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names.into_iter()
+}
+
+fn or_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<&str> = names.collect();
+    listing_with("or", &names, names.len())
+}

@@ -1,0 +1,77 @@
+//! The levels at which a cluster's nodes fail together, and where each came from.
+
+use crate::analysis::audit::{Audit, LevelRow, NoLevel};
+use crate::render::{PLAIN, Page, STRONG, Shown};
+use crate::snapshot::LevelSource;
+
+pub(super) const HEADER: [&str; 5] = ["FAILURE DOMAIN", "HOW MANY", "NODES", "LABEL", "COUNTS BECAUSE"];
+const LABELLING: &str = "kubectl label node NODE hypervisor=NAME rack=NAME";
+
+pub(super) fn failure_domains(page: &mut Page, audit: &Audit, shown: Shown) {
+    if !audit.failure_domains.is_empty() {
+        page.table(HEADER, rows(audit));
+    }
+    remarks(audit).iter().for_each(|remark| page.line(0, PLAIN, remark));
+    command(audit).iter().for_each(|command| page.verbatim(1, STRONG, command));
+    page.gap();
+    if shown == Shown::All && !audit.topology.is_empty() {
+        let rows = audit.topology.iter().map(|row| {
+            let state = format!("{:?}", row.state).to_lowercase();
+            [row.key.clone(), format!("{} of {}", row.nodes, audit.nodes), row.domains.to_string(), state]
+        });
+        page.table(["TOPOLOGY KEY", "NODES", "VALUES", "STATE"], rows);
+    }
+}
+
+pub(super) fn rows(audit: &Audit) -> impl Iterator<Item = [String; 5]> {
+    audit.failure_domains.iter().map(|row| {
+        let nodes = format!("{} of {}", row.nodes, audit.nodes);
+        [row.name.clone(), row.domains.to_string(), nodes, row.key.clone(), source(row)]
+    })
+}
+
+pub(super) fn remarks(audit: &Audit) -> Vec<String> {
+    let mut remarks = Vec::new();
+    match &audit.why_no_level {
+        Some(NoLevel::AllShare(domain)) => {
+            remarks.push(format!("All {} nodes share {domain}, so no service survives its loss.", audit.nodes));
+        }
+        Some(NoLevel::NoLabel) => remarks.extend([
+            "No label divides the nodes into hypervisors, racks or zones, so only the loss of a node is judged."
+                .to_owned(),
+            "If some nodes fail together, label each with its hypervisor and its rack:".to_owned(),
+        ]),
+        Some(NoLevel::DiscoveryOff) => {
+            remarks
+                .push("No nodes are known to share a failure domain. The policy has topology.discover off.".to_owned());
+        }
+        Some(NoLevel::ADomainEach) => remarks.push("By their labels, no two nodes share a failure domain.".to_owned()),
+        None => {}
+    }
+    if audit.failure_domains.iter().any(|row| row.nodes < audit.nodes) {
+        remarks.push("A node that lacks one of these labels counts as a failure domain of its own.".to_owned());
+    }
+    for LevelRow { name, repeats_in, .. } in &audit.failure_domains {
+        if let Some(wider) = repeats_in {
+            remarks.push(format!(
+                "The same {name} appears in more than one {wider}. It counts as one {name}, as it does for the scheduler."
+            ));
+        }
+    }
+    remarks
+}
+
+/// The one that follows the remarks.
+pub(super) fn command(audit: &Audit) -> Option<&'static str> {
+    matches!(audit.why_no_level, Some(NoLevel::NoLabel)).then_some(LABELLING)
+}
+
+fn source(row: &LevelRow) -> String {
+    match row.source {
+        LevelSource::Standard => "Kubernetes defines it".to_owned(),
+        LevelSource::Policy => "the policy names it".to_owned(),
+        LevelSource::Rule => "a pod's rule names it".to_owned(),
+        LevelSource::Known => format!("{} defines it", row.software.unwrap_or_default()),
+        LevelSource::Name => "its name says so".to_owned(),
+    }
+}

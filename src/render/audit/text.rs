@@ -1,0 +1,83 @@
+//! An audit as text: the answer, the failure domains, the workloads at risk, and a count of the rest.
+
+use std::hash::Hash;
+
+use super::answer::{answer, is_all_well, need_for_the_webhook, nodes_away, single_replicas};
+use super::description::Description;
+use super::failure_domains::failure_domains;
+use crate::analysis::audit::{Audit, Explanation, State, WorkloadAudit};
+use crate::cluster::Access;
+use crate::policy::Code;
+use crate::render::reason::{by_cause, same_cause};
+use crate::render::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, footer};
+use crate::text::{count, listing, sentence};
+
+const MOST_CAUSES: usize = 10;
+
+pub fn render(mut page: Page, audit: &Audit, access: &Access, shown: Shown) -> String {
+    page.shorten_node_names(&audit.layout);
+    page.line(0, if is_all_well(audit) { GOOD } else { BAD }.bold(), answer(audit));
+    page.gap();
+    failure_domains(&mut page, audit, shown);
+    nodes_away(audit).iter().for_each(|sentence| page.line(0, BAD, sentence));
+
+    let listed = audit.workloads.iter().filter(|one| shown == Shown::All || one.is_worth_reading());
+    let groups = by_cause(listed, shown, |workload| cause(workload));
+    let most = if shown == Shown::All { groups.len() } else { groups.len().min(MOST_CAUSES) };
+    for group in &groups[..most] {
+        page.gap();
+        describe(&mut page, group, audit, access, shown);
+    }
+    let left_out: usize = groups[most..].iter().map(Vec::len).sum();
+    footer::left_out(&mut page, left_out);
+
+    let total = &audit.summary.total;
+    let lead = format!("{} on {}", count(total.workloads, "workload"), count(audit.nodes, "node"));
+    footer::counts(&mut page, &lead, &State::ALL.map(|state| (total.states[&state], state.word())));
+    single_replicas(total).iter().for_each(|sentence| page.line(0, PLAIN, sentence));
+    need_for_the_webhook(audit).iter().for_each(|sentence| page.line(0, PLAIN, sentence));
+    footer::unchecked(&mut page, &audit.unchecked, audit.workloads.iter().map(|one| &one.entry), shown);
+    footer::policies(&mut page, audit.workloads.iter().map(|one| &one.entry));
+    page.line(0, DIM, footer::policy_source(&audit.policy));
+    footer::hidden(&mut page, total.workloads - most);
+    page.finish()
+}
+
+/// Workloads share a cause if they would fare alike, and have the same findings on the same evidence.
+fn cause(workload: &WorkloadAudit) -> impl Eq + Hash + use<'_> {
+    let risk = workload.main_risks().first().map(|risk| (risk.loses, &risk.key, risk.is_avoidable));
+    let findings = workload.entry.faults().map(|item| match item.code {
+        Code::ReplicasStacked => (item.code, item.fixed, ""),
+        _ => (item.code, item.fixed, &*item.finding.fault.evidence),
+    });
+    let WorkloadAudit { state, advice, create_failure, entry, .. } = workload;
+    (*state, risk, findings.collect::<Vec<_>>(), advice.method, create_failure, &entry.notes)
+}
+
+/// The first of the group stands for all.
+fn describe(page: &mut Page, group: &[&WorkloadAudit], audit: &Audit, access: &Access, shown: Shown) {
+    let workload = group[0];
+    let Description { headline, picture, reasons, next_step } = Description::of(workload, &audit.layout, access, shown);
+    page.line(0, if workload.is_worth_reading() { STRONG } else { PLAIN }, headline);
+    picture.iter().for_each(|picture| picture.print(page, 2));
+    reasons.iter().for_each(|reason| reason.print(page));
+    next_step.sentences.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
+    next_step.commands.iter().for_each(|command| page.verbatim(2, STRONG, command));
+    next_step.afterwards.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
+    same_cause(page, group[1..].iter().map(|one| format!("{}/{}", one.entry.namespace, one.entry.name)));
+    workload.explanation.iter().for_each(|explanation| node_groups(page, explanation));
+}
+
+fn node_groups(page: &mut Page, explanation: &Explanation) {
+    page.gap();
+    page.line(1, STRONG, format!("The nodes, for {}:", explanation.subject));
+    for group in &explanation.node_groups {
+        let names = listing(&group.nodes, group.nodes.len());
+        if group.reasons.is_empty() {
+            page.line(2, GOOD, format!("It fits on {names}."));
+        } else {
+            page.line(2, PLAIN, format!("It does not fit on {names}:"));
+            group.reasons.iter().for_each(|reason| page.line(3, PLAIN, format!("- {}", sentence(reason))));
+        }
+    }
+}

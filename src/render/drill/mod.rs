@@ -1,0 +1,134 @@
+//! Drills as text: the answer, the workloads at risk, the other drills, and what the verdict rests on.
+
+mod event;
+mod ranking;
+mod upgrade;
+mod workloads;
+
+use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, footer};
+use crate::analysis::drill::{Basis, Drill, DrillReport, NodesToAdd, Verdict, WorkloadImpact};
+use crate::text::{count, listing, sentence};
+
+const VERDICTS: [Verdict; 4] = [Verdict::Unsafe, Verdict::Uncertain, Verdict::Disruptive, Verdict::Safe];
+
+pub fn render(mut page: Page, report: &DrillReport, shown: Shown) -> String {
+    let drill = &report.drill;
+    page.shorten_node_names(&report.layout);
+    let mut answer = match (&report.upgrade, &report.ranking) {
+        (Some(upgrade), _) => upgrade::answer(drill, upgrade),
+        (None, Some(ranking)) => ranking::answer(ranking),
+        (None, None) => answer(drill),
+    };
+    if !report.errors.is_empty() {
+        answer.insert_str(0, "This drill is incomplete: not everything could be read. ");
+    }
+    page.line(0, if drill.verdict == Verdict::Safe { GOOD } else { BAD }.bold(), answer);
+    if !report.added_nodes.is_empty() {
+        let names = listing(&report.added_nodes, report.added_nodes.len());
+        page.line(0, PLAIN, format!("That is with {names} added."));
+    }
+    nodes_to_add(&mut page, report);
+    let described = workloads::at_risk(&mut page, report, shown);
+
+    page.gap();
+    if let Some(ranking) = &report.ranking {
+        ranking::table(&mut page, ranking, shown);
+    } else {
+        verdict(&mut page, drill);
+        workloads::interrupted(&mut page, drill);
+        drain_flags(&mut page, drill);
+    }
+    if let Some(upgrade) = &report.upgrade {
+        upgrade::details(&mut page, drill, upgrade, shown);
+    }
+    if report.loses_members {
+        page.line(
+            0,
+            PLAIN,
+            "A StatefulSet replaces a lost node's pods only once the node is deleted or marked out of service.",
+        );
+    }
+    footer::unchecked(&mut page, &report.unchecked, std::iter::empty(), shown);
+    page.line(0, DIM, "Nothing was changed. Limits on the volumes that a node can attach are not checked.");
+    page.line(0, DIM, footer::policy_source(&report.policy));
+    if shown == Shown::ForAction {
+        footer::hidden(&mut page, drill.workloads.len().saturating_sub(described));
+    }
+    page.finish()
+}
+
+/// For one drain or loss.
+fn answer(drill: &Drill) -> String {
+    let event = event::name(drill);
+    let names = |test: fn(&WorkloadImpact) -> bool| {
+        let names: Vec<String> = drill.workloads.iter().filter(|impact| test(impact)).map(short_name).collect();
+        listing(&names, names.len())
+    };
+    let would = if drill.failed_runs == drill.runs { "would" } else { "may" };
+    let any = |test: fn(&WorkloadImpact) -> bool| drill.workloads.iter().any(test);
+    sentence(&if drill.outages > 0 {
+        format!("{event} would cause an outage of {}", names(|impact| impact.is_outage))
+    } else if any(|impact| !impact.blocked_by.is_empty()) {
+        let names = names(|impact| !impact.blocked_by.is_empty());
+        format!("{event} {would} be blocked by the PodDisruptionBudget of {names}")
+    } else if any(|impact| impact.missing() > 0) {
+        format!("{event} {would} leave {} short of pods", names(|impact| impact.missing() > 0))
+    } else if any(WorkloadImpact::is_at_risk) {
+        format!("it is not certain that {} would recover from {event}", names(WorkloadImpact::is_at_risk))
+    } else if any(|impact| impact.verdict == Verdict::Disruptive) {
+        format!("{event} would only interrupt {}", names(|impact| impact.verdict == Verdict::Disruptive))
+    } else {
+        format!("every service would stay up through {event}")
+    })
+}
+
+fn nodes_to_add(page: &mut Page, report: &DrillReport) {
+    let is_enough = report.nodes_that_would_help.is_empty();
+    let nodes = if is_enough { &report.nodes_to_add } else { &report.nodes_that_would_help };
+    if nodes.is_empty() {
+        return;
+    }
+    let each = nodes.iter().map(|NodesToAdd { like, count: number, domains }| {
+        let place = if domains.is_empty() { String::new() } else { format!(" ({})", domains.join(", ")) };
+        format!("{} like {like}{place}", count(*number, "node"))
+    });
+    match &each.collect::<Vec<_>>()[..] {
+        [one] => page.line(0, STRONG, format!("Capacity is lacking. Add {one}.")),
+        several => {
+            page.line(0, STRONG, "Capacity is lacking. Add:");
+            several.iter().for_each(|nodes| page.line(1, PLAIN, nodes));
+        }
+    }
+    let outcome = match (is_enough, &report.ranking) {
+        (true, Some(_)) => "no drill failed",
+        (true, None) => "no run failed",
+        (false, _) => "no pod lacked capacity, but other faults remained",
+    };
+    page.line(0, PLAIN, format!("When that was simulated, {outcome}."));
+}
+
+fn verdict(page: &mut Page, drill: &Drill) {
+    let sorts =
+        VERDICTS.map(|verdict| (drill.workloads.iter().filter(|one| one.verdict == verdict).count(), verdict.word()));
+    let lead = format!("{} of {} to move", count(drill.pods, "pod"), count(drill.workloads.len(), "workload"));
+    footer::counts(page, &lead, &sorts);
+    let basis = match drill.basis {
+        Basis::Proved => "That is proved for every order of the pods and every choice of node.".to_owned(),
+        Basis::Sampled => format!("It is sampled: {} of {} simulated runs failed.", drill.failed_runs, drill.runs),
+    };
+    page.line(0, PLAIN, format!("The verdict is {}. {basis}", drill.verdict.word()));
+}
+
+fn drain_flags(page: &mut Page, drill: &Drill) {
+    if !drill.drain_flags.is_empty() {
+        page.line(0, PLAIN, format!("`kubectl drain` needs `{}`.", drill.drain_flags.join(" ")));
+    }
+    let emptied: Vec<String> = drill.workloads.iter().filter(|impact| impact.loses_empty_dir).map(short_name).collect();
+    if !emptied.is_empty() {
+        page.line(0, PLAIN, format!("That deletes the emptyDir data of {}.", listing(&emptied, emptied.len())));
+    }
+}
+
+fn short_name(impact: &WorkloadImpact) -> String {
+    format!("{}/{}", impact.identity.namespace, impact.identity.name)
+}
