@@ -186,6 +186,10 @@ spec:
         - name: spreadguard
           image: "localhost/spreadguard:0.1.0"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
           args:
             - serve
             - --listen=:8443
@@ -199,8 +203,10 @@ spec:
             - --tls-secret=spreadguard-tls
             - --webhook-config=spreadguard
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: metrics, containerPort: 8080}
+            - name: https
+              containerPort: 8443
+            - name: metrics
+              containerPort: 8080
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
@@ -215,10 +221,6 @@ spec:
             requests:
               cpu: 10m
               memory: 32Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: policy, mountPath: /etc/spreadguard/policy, readOnly: true}
       volumes:

@@ -178,3 +178,31 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Three moves in a row have failed, so no pod is moved for a while. See the MoveFailed Events.
+
+  # One team's service stays on one rack, and another's is there only during a rollout.
+  - interval: 1m
+    input_series:
+      - {series: 'spreadguard_audit_namespace_potential_outages{job="spreadguard-audit", namespace="shop", level="rack"}', values: 0x9 1x90}
+      - {series: 'spreadguard_audit_namespace_potential_outages{job="spreadguard-audit", namespace="data", level="node"}', values: 0x9 1x20 0x70}
+    alert_rule_test:
+      - {eval_time: 60m, alertname: SpreadguardSinglePointOfFailure, exp_alerts: []}
+      - eval_time: 71m
+        alertname: SpreadguardSinglePointOfFailure
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, level: rack}
+            exp_annotations:
+              summary: The loss of one rack would take down a service in shop.
+              description: Run spreadguard audit -n shop to see which service, and what to do.
+
+  # The audits succeed for half an hour, and then fail.
+  - interval: 1m
+    input_series:
+      - {series: 'spreadguard_audit_last_success_timestamp_seconds{job="spreadguard-audit"}', values: 0+60x30 1800x100}
+    alert_rule_test:
+      - {eval_time: 85m, alertname: SpreadguardAuditStale, exp_alerts: []}
+      - eval_time: 110m
+        alertname: SpreadguardAuditStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: No audit has been completed lately, so its metrics are out of date. The audit pod's log says why.

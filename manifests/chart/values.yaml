@@ -7,6 +7,13 @@ imagePullSecrets: []
 
 replicas: 2
 
+# Set this where the API server cannot reach pod addresses, as on EKS with an overlay network. `helm test` shows whether it
+# can. Each replica then needs a node of its own, with both ports free. See docs/install.md.
+hostNetwork: false
+ports:
+  https: 8443
+  metrics: 8080
+
 # A policy file's contents; see docs/policy.md. A change restarts the pods.
 # `rescue: {after: never}` also takes away rescue's permissions on pods.
 policy: {}
@@ -42,6 +49,18 @@ log:
   format: json
   level: info
 
+audit:
+  # A Deployment with a read-only account of its own, which audits the cluster and serves the result as metrics. It works
+  # whether or not any namespace has opted in. See docs/reports.md.
+  enabled: false
+  every: 5m
+  # The alert fires if there has been no complete audit for this long. Keep it well above `every`.
+  staleAfter: 1h
+  # Enough for 150,000 pods.
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+
 metrics:
   # Both need the Prometheus Operator.
   serviceMonitor:
@@ -51,7 +70,7 @@ metrics:
     enabled: false
     labels: {}
 
-# Enough for 5,000 nodes; see docs/performance.md. The limit leaves room for many very large reviews at once.
+# Enough for 5,000 nodes; see docs/performance.md. The limit allows for many very large reviews at once.
 # With rebalancing, request 1Mi more for each 1,000 pods in labelled namespaces.
 resources:
   requests: {cpu: 10m, memory: 32Mi}

@@ -8,6 +8,7 @@ mod harness;
 mod support;
 
 mod certificates;
+mod reachability;
 mod site;
 mod traffic;
 
@@ -22,13 +23,15 @@ use support::{NAMESPACE, ZONE, apart, term, with, workload};
 
 type Stage = (&'static str, fn(&Site));
 
-const STAGES: [Stage; 12] = [
+const STAGES: [Stage; 14] = [
     ("install", install),
     ("a fix", fix),
     ("a rescue", rescue),
     ("a move", moves),
     ("a move under load", traffic::no_request_fails_during_a_move),
     ("a change of policy", change_the_policy),
+    ("the audit's metrics", audit),
+    ("helm test, and hostNetwork", reachability::host_network_helps_where_pods_cannot_be_reached),
     ("uninstall", uninstall),
     ("install the first release", certificates::install_the_first_release),
     ("upgrade from it", certificates::upgrade),
@@ -108,13 +111,22 @@ fn change_the_policy(site: &Site) {
     assert_eq!(support::annotation(&site.dry_run(&pod).json(), support::APPLIED)["hard"], false);
 }
 
+fn audit(site: &Site) {
+    site.upgrade("--set audit.enabled=true");
+    eventually("the audit's metrics", || {
+        let text = site.probe("/api/v1/namespaces/spreadguard/services/spreadguard-audit:metrics/proxy/metrics")?.text;
+        let series = r#"spreadguard_audit_namespace_potential_outages{namespace="shop",level="node"} 0"#;
+        if text.contains(series) { Ok(()) } else { Err(text) }
+    });
+}
+
 fn uninstall(site: &Site) {
     site.helm("uninstall spreadguard --wait").unwrap();
     let ours = [
         CONFIGURATIONS,
         "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
         "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=app.kubernetes.io/name=spreadguard",
-        "/api/v1/namespaces/spreadguard/pods",
+        "/api/v1/namespaces/spreadguard/pods?labelSelector=app.kubernetes.io/name!=spreadguard-test",
         "/api/v1/namespaces/spreadguard/secrets?fieldSelector=metadata.name=spreadguard-tls",
     ];
     for path in ours {

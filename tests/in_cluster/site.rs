@@ -83,7 +83,7 @@ impl Site {
     }
 
     pub fn replicas(&self) -> Vec<Value> {
-        self.pods("spreadguard", "")
+        self.pods("spreadguard", "app.kubernetes.io/name=spreadguard")
     }
 
     pub fn write(&self, name: &str, text: &str) -> PathBuf {

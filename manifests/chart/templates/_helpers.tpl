@@ -28,6 +28,43 @@ roleRef:
   name: {{ include "spreadguard.name" . }}
 {{- end -}}
 
+{{- /* For a part that the webhook's Service and PodDisruptionBudget must not select. Takes the root and a suffix. */ -}}
+{{- define "spreadguard.partLabels" -}}
+app.kubernetes.io/name: spreadguard-{{ last . }}
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+{{- end -}}
+
+{{- define "spreadguard.partMetadata" -}}
+name: {{ include "spreadguard.name" (first .) }}-{{ last . }}
+labels:
+  {{- include "spreadguard.partLabels" . | nindent 2 }}
+{{- end -}}
+
+{{- /* The fields of a pod spec that all of the chart's pods share. */ -}}
+{{- define "spreadguard.pod" -}}
+nodeSelector:
+  {{- toYaml (merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux")) | nindent 2 }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+securityContext:
+  {{- toYaml .Values.podSecurityContext | nindent 2 }}
+{{- end -}}
+
+{{- define "spreadguard.container" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
 {{- /* The serving certificate in the Secret that spreadguard made, if the release is leaving that Secret. */ -}}
 {{- define "spreadguard.outgoingCertificate" -}}
 {{- $name := printf "%s-tls" (include "spreadguard.name" .) -}}

@@ -78,4 +78,23 @@ spec:
           annotations:
             summary: Three moves in a row have failed, so no pod is moved for a while. See the MoveFailed Events.
         {{- end }}
+        {{- if (.Values.audit).enabled }}
+        {{- $audit := printf "job=\"%s-audit\"" (include "spreadguard.name" .) }}
+        - alert: SpreadguardSinglePointOfFailure
+          # It outlasts a rollout, during which replicas may share a failure domain for a while.
+          expr: max by (namespace, level) (spreadguard_audit_namespace_potential_outages{ {{- $audit -}} }) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: {{`The loss of one {{ $labels.level }} would take down a service in {{ $labels.namespace }}.`}}
+            description: {{`Run spreadguard audit -n {{ $labels.namespace }} to see which service, and what to do.`}}
+        - alert: SpreadguardAuditStale
+          # The time is 0 until the first good audit, so it is a change that counts.
+          expr: >-
+            absent(changes(spreadguard_audit_last_success_timestamp_seconds{ {{- $audit -}} }[{{ .Values.audit.staleAfter | default "1h" }}]) > 0)
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: No audit has been completed lately, so its metrics are out of date. The audit pod's log says why.
+        {{- end }}
 {{- end }}

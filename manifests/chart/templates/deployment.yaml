@@ -1,3 +1,6 @@
+{{- /* Values that were reused from an older chart have no ports. */}}
+{{- $https := (.Values.ports).https | default 8443 }}
+{{- $metrics := (.Values.ports).metrics | default 8080 -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,7 +8,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new pod cannot start on a node where an old one holds the ports.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "spreadguard.labels" . | nindent 6 }}
@@ -22,6 +30,10 @@ spec:
     spec:
       serviceAccountName: {{ include "spreadguard.name" . }}
       priorityClassName: {{ .Values.priorityClassName | default (include "spreadguard.name" .) | quote }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       # Different nodes wherever there are two. Anti-affinity would leave a replica Pending on one.
       topologySpreadConstraints:
         - maxSkew: 1
@@ -32,26 +44,14 @@ spec:
           labelSelector:
             matchLabels:
               {{- include "spreadguard.labels" . | nindent 14 }}
-      nodeSelector:
-        {{- toYaml (merge (deepCopy .Values.nodeSelector) (dict "kubernetes.io/os" "linux")) | nindent 8 }}
-      {{- with .Values.tolerations }}
-      tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      securityContext:
-        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- include "spreadguard.pod" . | nindent 6 }}
       containers:
         - name: spreadguard
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "spreadguard.container" . | nindent 10 }}
           args:
             - serve
-            - --listen=:8443
-            - --metrics-listen=:8080
+            - --listen=:{{ $https }}
+            - --metrics-listen=:{{ $metrics }}
             - --policy=/etc/spreadguard/policy/policy.yaml
             - --max-cache-age={{ .Values.maxCacheAge }}
             - --shutdown-delay=5s
@@ -66,8 +66,10 @@ spec:
             {{- end }}
             - --webhook-config={{ include "spreadguard.name" . }}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: metrics, containerPort: 8080}
+            - name: https
+              containerPort: {{ $https }}
+            - name: metrics
+              containerPort: {{ $metrics }}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 5
@@ -78,10 +80,6 @@ spec:
             timeoutSeconds: 3
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: policy, mountPath: /etc/spreadguard/policy, readOnly: true}
             {{- if .Values.tls.existingSecret }}
