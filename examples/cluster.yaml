@@ -103,16 +103,16 @@ items:
 - apiVersion: apps/v1
   kind: StatefulSet
   metadata: {name: postgres, namespace: data, uid: 00000000-0000-4000-8000-000000000022, creationTimestamp: '2026-01-12T09:00:00Z'}
-  spec: {replicas: 2, selector: {matchLabels: {app: postgres}}, template: {metadata: {labels: {app: postgres}}, spec: {containers: [{name: postgres, image: example.com/postgres, resources: {requests: {cpu: 500m}}}], topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.rook.io/rack, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}, {maxSkew: 1, topologyKey: node.cluster.x-k8s.io/esxi-host, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}, {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}]}}, volumeClaimTemplates: [{metadata: {name: data}}]}
+  spec: {replicas: 2, selector: {matchLabels: {app: postgres}}, template: {metadata: {labels: {app: postgres}}, spec: {containers: [{name: postgres, image: example.com/postgres, resources: {requests: {cpu: 500m}}}], topologySpreadConstraints: [{maxSkew: 1, topologyKey: topology.rook.io/rack, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}, {maxSkew: 1, topologyKey: node.cluster.x-k8s.io/esxi-host, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}, {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: postgres}}}]}}, volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}}]}
   status: {replicas: 2}
 - apiVersion: v1
   kind: PersistentVolumeClaim
   metadata: {name: data-postgres-0, namespace: data, uid: 00000000-0000-4000-8000-000000000023, creationTimestamp: '2026-01-12T09:00:00Z'}
-  spec: {accessModes: [ReadWriteOnce], volumeName: disk-5}
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}, volumeName: disk-5}
 - apiVersion: v1
   kind: PersistentVolume
   metadata: {name: disk-5, uid: 00000000-0000-4000-8000-000000000024, creationTimestamp: '2026-01-12T09:00:00Z'}
-  spec: {claimRef: {namespace: data, name: data-postgres-0}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [worker-5]}]}]}}}
+  spec: {accessModes: [ReadWriteOnce], capacity: {storage: 10Gi}, local: {path: /mnt/data}, claimRef: {namespace: data, name: data-postgres-0}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [worker-5]}]}]}}}
 - apiVersion: v1
   kind: Pod
   metadata: {name: postgres-0, namespace: data, uid: 00000000-0000-4000-8000-000000000025, creationTimestamp: '2026-01-12T09:00:00Z', labels: {app: postgres}, ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: postgres, uid: 00000000-0000-4000-8000-000000000022, controller: true}]}
@@ -121,11 +121,11 @@ items:
 - apiVersion: v1
   kind: PersistentVolumeClaim
   metadata: {name: data-postgres-1, namespace: data, uid: 00000000-0000-4000-8000-000000000026, creationTimestamp: '2026-01-12T09:00:00Z'}
-  spec: {accessModes: [ReadWriteOnce], volumeName: disk-6}
+  spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}, volumeName: disk-6}
 - apiVersion: v1
   kind: PersistentVolume
   metadata: {name: disk-6, uid: 00000000-0000-4000-8000-000000000027, creationTimestamp: '2026-01-12T09:00:00Z'}
-  spec: {claimRef: {namespace: data, name: data-postgres-1}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [worker-6]}]}]}}}
+  spec: {accessModes: [ReadWriteOnce], capacity: {storage: 10Gi}, local: {path: /mnt/data}, claimRef: {namespace: data, name: data-postgres-1}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [worker-6]}]}]}}}
 - apiVersion: v1
   kind: Pod
   metadata: {name: postgres-1, namespace: data, uid: 00000000-0000-4000-8000-000000000028, creationTimestamp: '2026-01-12T09:00:00Z', labels: {app: postgres}, ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: postgres, uid: 00000000-0000-4000-8000-000000000022, controller: true}]}

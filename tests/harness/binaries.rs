@@ -1,11 +1,11 @@
-//! Finding, or installing, the control plane's programs and the tools that render manifests.
+//! Finding, or installing, the control plane's programs and its clients.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
 const CONTROL_PLANE: [&str; 4] = ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"];
-const TOOLS: [&str; 2] = ["helm", "kustomize"];
+const TOOLS: [&str; 3] = ["helm", "kustomize", "kubectl"];
 const VERSION_VARIABLE: &str = "SPREADGUARD_KUBERNETES";
 const DEFAULT_VERSION: &str = "1.34.3";
 
@@ -20,7 +20,8 @@ static OF_THE_CONTROL_PLANE: LazyLock<Folders> = LazyLock::new(|| {
     on_path(&CONTROL_PLANE).filter(|_| asked.is_none()).map_or_else(install, Ok)
 });
 static OF_THE_TOOLS: LazyLock<Folders> = LazyLock::new(|| {
-    on_path(&TOOLS).map_or_else(|| install("renderers", &["kubernetes-helm", "kustomize"], &TOOLS), Ok)
+    let kubectl = format!("kubernetes-client={DEFAULT_VERSION}");
+    on_path(&TOOLS).map_or_else(|| install("clients", &["kubernetes-helm", "kustomize", &kubectl], &TOOLS), Ok)
 });
 
 pub fn find(program: &str) -> PathBuf {

@@ -110,6 +110,10 @@ impl Cluster {
         &self.others[0]
     }
 
+    pub fn scheduler(&self) -> &Process {
+        &self.others[1]
+    }
+
     pub fn controller_manager(&self) -> &Process {
         &self.others[2]
     }

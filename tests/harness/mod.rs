@@ -11,6 +11,7 @@ mod client;
 mod cluster;
 mod connection;
 mod dump;
+mod example;
 pub mod kubelet;
 mod losses;
 mod objects;
