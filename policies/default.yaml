@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=policy.schema.json
 # spreadguard's defaults, written out. Every field is optional.
 
-# How a required rule that cannot work is repaired:
+# How a required rule that cannot work is fixed:
 #   auto           a hard spread constraint where rescue can take it back, and a soft one elsewhere
 #   anti-affinity  required anti-affinity is copied to the fallback key as it is, and never rescued
 #   soft           no hard rule is ever added
@@ -47,14 +47,14 @@ owners:
 rescue:
   # How long it waits where waiting cannot help. Raise it to have pods wait for an autoscaler's new node.
   whenFull: 3s
-  # The upper bound. So long wait one StatefulSet member whose own node is away, and a pod that others are being
-  # preempted for. `never` switches rescue off.
+  # The longest wait. It applies to one StatefulSet member whose own node is away, and to a pod for which others are
+  # being preempted. `never` switches rescue off.
   after: 5m
 
 # Only in namespaces labelled spreadguard.io/rebalance=true.
 rebalance:
-  # How long a workload must have been fully ready, unchanged and stacked before a pod is moved. With `never`, scale-downs are
-  # still ordered.
+  # How long a workload must have been fully ready, unchanged and stacked before a pod is moved. With `never`,
+  # no pod is moved, and scale-downs still keep the replicas apart.
   after: 10m
 
 # Other settings for some namespaces; see teams.yaml.

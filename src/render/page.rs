@@ -3,7 +3,7 @@
 use std::fmt::{Display, Write};
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{ContentArrangement, Table, presets};
+use comfy_table::{ColumnConstraint, ContentArrangement, Table, presets};
 use textwrap::{Options, WordSplitter};
 
 use super::node_names::NodeNames;
@@ -79,10 +79,18 @@ impl Page {
         let mut table = Table::new();
         table.load_style(presets::NOTHING).set_header(header);
         table.set_content_arrangement(ContentArrangement::Dynamic).set_width(self.width.try_into().unwrap_or(u16::MAX));
+        let mut has_prose = [false; COLUMNS];
         for row in rows {
+            has_prose.iter_mut().zip(&row).for_each(|(has_prose, cell)| *has_prose |= cell.contains(' '));
             table.add_row(row.map(|cell| self.with_short_names(&printable(&cell))));
         }
-        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+        for (column, has_prose) in table.column_iter_mut().zip(has_prose) {
+            column.set_padding((0, 2));
+            // A label's key is copied, so it is never broken.
+            if !has_prose {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
         table.lines().for_each(|line| self.verbatim(0, PLAIN, line));
     }
 

@@ -80,10 +80,19 @@ impl<'a> LabelIndex<'a> {
     }
 
     pub fn select(&self, namespace: &str, selector: &Selector) -> Vec<usize> {
-        let rarest = self.rarest(namespace, selector);
-        let mut found = self.index.find(rarest.into_iter().map(|label| index_key(Some(namespace), label)));
-        found.retain(|at| self.entries[*at].0 == namespace && selector.matches(self.entries[*at].1));
+        let mut found: Vec<usize> = self.matches(namespace, selector).collect();
+        found.sort_unstable();
+        found.dedup();
         found
+    }
+
+    /// One by one, for a caller that may need only the first. A selector that repeats a value finds some twice.
+    pub fn matches(&self, namespace: &str, selector: &Selector) -> impl Iterator<Item = usize> {
+        let rarest = self.rarest(namespace, selector).into_iter();
+        let candidates = rarest.filter_map(move |label| self.index.0.get(&index_key(Some(namespace), label))).flatten();
+        candidates
+            .map(|position| *position as usize)
+            .filter(move |at| self.entries[*at].0 == namespace && selector.matches(self.entries[*at].1))
     }
 
     pub fn select_anywhere(&self, selector: &Selector) -> impl Iterator<Item = usize> {

@@ -56,7 +56,7 @@ impl<'a> WorkloadSet<'a> {
     /// The labels of the peers and pods that a selector matches.
     pub fn select(&self, namespace: &str, selector: &Selector) -> impl Iterator<Item = &'a Labels> {
         let catalogs = [&self.label_index, &*self.pods].into_iter();
-        catalogs.flat_map(move |one| one.select(namespace, selector).into_iter().map(|at| one.labels(at)))
+        catalogs.flat_map(move |one| one.matches(namespace, selector).map(|at| one.labels(at)))
     }
 
     /// The positions of the peers that `pod` keeps away from, or that keep away from it, on any key.

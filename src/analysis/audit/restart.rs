@@ -150,7 +150,7 @@ impl<'a> Restart<'a, '_> {
             let admitted = self.live.admit(pod, self.is_enforced);
             let mut scheduled = self.schedule(*position, pod, &admitted.placement);
             if let (Err(why), Some(softened)) = (&scheduled, &admitted.after_rescue) {
-                outcome = RestartOutcome::Doubtful(format!("its hard remedy may have to give way: {why}"));
+                outcome = RestartOutcome::Doubtful(format!("rescue may have to make its hard remedy soft: {why}"));
                 scheduled = self.schedule(*position, pod, softened);
             }
             if let Err(why) = scheduled {
