@@ -19,24 +19,42 @@ pub struct Loss {
     ready: HashSet<String>,
 }
 
+impl Loss {
+    fn note(&mut self, event: &Value) {
+        let pod = &event["object"];
+        let uid = pod["metadata"]["uid"].to_string();
+        let is_leaving = event["type"] == "DELETED" || pod["metadata"]["deletionTimestamp"].is_string();
+        if !is_leaving && super::kubelet::is_ready(pod) {
+            self.ready.insert(uid);
+        } else if self.ready.remove(&uid) {
+            self.removed += usize::from(is_leaving);
+            self.fewest = Some(self.ready.len().min(self.fewest.unwrap_or(usize::MAX)));
+        }
+    }
+}
+
 impl Losses {
     /// It watches for as long as the API server runs, and sees the pods that are there already.
     pub fn watch(api: &Client, label: &'static str) -> Self {
         let all: Arc<Mutex<HashMap<String, Loss>>> = Arc::default();
-        let (watch, shared) = (api.open("GET", "/api/v1/pods?watch=1&resourceVersion=0", b"").unwrap(), all.clone());
+        let open = |api: &Client, version: u64| {
+            api.open("GET", &format!("/api/v1/pods?watch=1&resourceVersion={version}"), b"")
+        };
+        let (mut watch, api, shared) = (open(api, 0), api.clone(), all.clone());
         std::thread::spawn(move || {
-            let lines = BufReader::new(watch.into_body().into_reader()).lines().map_while(Result::ok);
-            for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
-                let (pod, mut all) = (&event["object"], shared.lock().unwrap());
-                let loss = all.entry(pod["metadata"]["labels"][label].as_str().unwrap_or("").to_owned()).or_default();
-                let uid = pod["metadata"]["uid"].to_string();
-                let is_leaving = event["type"] == "DELETED" || pod["metadata"]["deletionTimestamp"].is_string();
-                if !is_leaving && super::kubelet::is_ready(pod) {
-                    loss.ready.insert(uid);
-                } else if loss.ready.remove(&uid) {
-                    loss.removed += usize::from(is_leaving);
-                    loss.fewest = Some(loss.ready.len().min(loss.fewest.unwrap_or(usize::MAX)));
+            let mut version = 0;
+            // The API server ends a watch that falls behind. From the last version seen, no event is missed.
+            while let Ok(answer) = watch {
+                let lines = BufReader::new(answer.into_body().into_reader()).lines().map_while(Result::ok);
+                for event in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
+                    let pod = &event["object"];
+                    // An error has none.
+                    let Some(seen) = pod["metadata"]["resourceVersion"].as_str() else { return };
+                    version = version.max(seen.parse().unwrap());
+                    let workload = pod["metadata"]["labels"][label].as_str().unwrap_or("").to_owned();
+                    shared.lock().unwrap().entry(workload).or_default().note(&event);
                 }
+                watch = open(&api, version);
             }
         });
         Self(all)

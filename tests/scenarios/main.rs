@@ -34,8 +34,8 @@ fn main() {
         }
     }
     let mut arguments = Arguments::from_args();
-    // Half of a scenario is waiting.
-    arguments.test_threads.get_or_insert(4 * std::thread::available_parallelism().unwrap().get());
+    // Most of a scenario is waiting.
+    arguments.test_threads.get_or_insert(3 * std::thread::available_parallelism().unwrap().get());
     let conclusion = libtest_mimic::run(&arguments, trials);
     forecast::print_tally();
     conclusion.exit();
