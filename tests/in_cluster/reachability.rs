@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::harness::eventually_equal;
+use crate::harness::{eventually_equal, path_of};
 use crate::site::Site;
 
 /// The API server calls the webhook by its Service's address. The kubelet's probes do not, and go on working.
@@ -19,7 +19,8 @@ pub fn host_network_helps_where_pods_cannot_be_reached(site: &Site) {
     iptables("--insert");
     assert_eq!(site.create_a_pod(), "unpatched");
     site.helm("test spreadguard").unwrap_err();
-    let log = site.probe("/api/v1/namespaces/spreadguard/pods/spreadguard-test/log").unwrap().text;
+    let pod = site.pods("spreadguard", "app.kubernetes.io/name=spreadguard-test").remove(0);
+    let log = site.probe(&format!("{}/log", path_of(&pod))).unwrap().text;
     assert!(log.contains("does not call the webhook") && log.contains("hostNetwork=true"), "{log}");
 
     // The two nodes share one network, so only one replica can have the ports.

@@ -1,12 +1,13 @@
 {{- /* `helm test`. The webhook is never called for its own namespace, so the probe needs another. */}}
 {{- $part := list . "test" }}
-{{- $name := printf "%s-test" (include "spreadguard.name" .) }}
-{{- $probed := printf "%s-%s-test" (trunc 24 .Release.Namespace) (include "spreadguard.name" . | trunc 32) }}
+{{- /* Helm deletes a namespace of this name, so it must be nobody else's. All the objects share it, since `helm test --logs`
+       looks for a pod under the name of each. */}}
+{{- $name := printf "%s-probe-%s" (include "spreadguard.name" . | trunc 48) (sha256sum .Release.Namespace | trunc 8) }}
 {{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
 apiVersion: v1
 kind: Namespace
 metadata:
-  name: {{ $probed }}
+  name: {{ $name }}
   labels:
     spreadguard.io/mode: enforce
     {{- include "spreadguard.partLabels" $part | nindent 4 }}
@@ -18,7 +19,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  {{- include "spreadguard.partMetadata" $part | nindent 2 }}
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.partLabels" $part | nindent 4 }}
   annotations:
     helm.sh/hook-weight: "-1"
     {{- toYaml $hook | nindent 4 }}
@@ -26,8 +29,10 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  namespace: {{ $probed }}
-  {{- include "spreadguard.partMetadata" $part | nindent 2 }}
+  namespace: {{ $name }}
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.partLabels" $part | nindent 4 }}
   annotations:
     helm.sh/hook-weight: "-1"
     {{- toYaml $hook | nindent 4 }}
@@ -39,8 +44,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  namespace: {{ $probed }}
-  {{- include "spreadguard.partMetadata" $part | nindent 2 }}
+  namespace: {{ $name }}
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.partLabels" $part | nindent 4 }}
   annotations:
     helm.sh/hook-weight: "-1"
     {{- toYaml $hook | nindent 4 }}
@@ -52,7 +59,9 @@ apiVersion: v1
 kind: Pod
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  {{- include "spreadguard.partMetadata" $part | nindent 2 }}
+  name: {{ $name }}
+  labels:
+    {{- include "spreadguard.partLabels" $part | nindent 4 }}
   # The pod stays until the next test, so that `helm test --logs` can read its log.
   annotations:
     helm.sh/hook: test
@@ -63,7 +72,7 @@ spec:
   containers:
     - name: probe
       {{- include "spreadguard.container" . | nindent 6 }}
-      args: [probe, --namespace={{ $probed }}]
+      args: [probe, --namespace={{ $name }}]
       terminationMessagePolicy: FallbackToLogsOnError
       resources:
         {{- toYaml .Values.resources | nindent 8 }}
