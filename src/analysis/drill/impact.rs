@@ -194,7 +194,7 @@ impl WorkloadImpact {
     }
 
     fn usable_nodes<'s>(&self, snapshot: &'s Snapshot) -> Nodes<'s> {
-        let rules = &snapshot.spec_of(&snapshot.pods[snapshot.workloads[&self.identity].members[0]]).template;
+        let rules = &snapshot.specs[snapshot.workloads[&self.identity].main_spec()].template;
         snapshot.topology.usable(&rules.placement, &rules.tolerations)
     }
 }
