@@ -12,7 +12,6 @@ use super::outcomes::Moment;
 use super::run::{DrillRun, PodState};
 use crate::analysis::LiveCluster;
 use crate::limits;
-use crate::policy::levels;
 use crate::snapshot::{DomainCounts, Level, Nodes, Snapshot};
 
 /// At each step, so many kinds of node are tried.
@@ -143,7 +142,7 @@ pub(super) fn fewest_nodes(
     play: impl FnMut(&[usize]) -> Option<Trial>,
 ) -> Option<(Vec<NodesToAdd>, bool)> {
     let topology = &live.snapshot.topology;
-    let levels = levels::of(topology, live.policy.general(), live.snapshot.specs.iter().map(|spec| &spec.template));
+    let levels = topology.levels(&live.discovery(None));
     let mut search = Search { play, trials: 0, not_evicted: None };
     let (mut counts, mut trial) = search.enough_nodes(live.snapshot, &levels)?;
     for (original, enough) in counts.clone() {
