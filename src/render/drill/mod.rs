@@ -60,23 +60,18 @@ pub fn render(mut page: Page, report: &DrillReport, shown: Shown) -> String {
 /// For one drain or loss.
 fn answer(drill: &Drill) -> String {
     let event = event::name(drill);
-    let names = |test: fn(&WorkloadImpact) -> bool| {
-        let names: Vec<String> = drill.workloads.iter().filter(|impact| test(impact)).map(short_name).collect();
-        listing(&names, names.len())
-    };
+
     let would = if drill.failed_runs == drill.runs { "would" } else { "may" };
-    let any = |test: fn(&WorkloadImpact) -> bool| drill.workloads.iter().any(test);
-    sentence(&if drill.outages > 0 {
-        format!("{event} would cause an outage of {}", names(|impact| impact.is_outage))
-    } else if any(|impact| !impact.blocked_by.is_empty()) {
-        let names = names(|impact| !impact.blocked_by.is_empty());
+    sentence(&if let Some(names) = names_of(drill, |impact| impact.is_outage) {
+        format!("{event} would cause an outage of {names}")
+    } else if let Some(names) = names_of(drill, |impact| !impact.blocked_by.is_empty()) {
         format!("{event} {would} be blocked by the PodDisruptionBudget of {names}")
-    } else if any(|impact| impact.missing() > 0) {
-        format!("{event} {would} leave {} short of pods", names(|impact| impact.missing() > 0))
-    } else if any(WorkloadImpact::is_at_risk) {
-        format!("it is not certain that {} would recover from {event}", names(WorkloadImpact::is_at_risk))
-    } else if any(|impact| impact.verdict == Verdict::Disruptive) {
-        format!("{event} would only interrupt {}", names(|impact| impact.verdict == Verdict::Disruptive))
+    } else if let Some(names) = names_of(drill, |impact| impact.missing() > 0) {
+        format!("{event} {would} leave {names} short of pods")
+    } else if let Some(names) = names_of(drill, WorkloadImpact::is_at_risk) {
+        format!("it is not certain that {names} would recover from {event}")
+    } else if let Some(names) = names_of(drill, |impact| impact.verdict == Verdict::Disruptive) {
+        format!("{event} would only interrupt {names}")
     } else {
         format!("every service would stay up through {event}")
     })
@@ -123,10 +118,15 @@ fn drain_flags(page: &mut Page, drill: &Drill) {
     if !drill.drain_flags.is_empty() {
         page.line(0, PLAIN, format!("`kubectl drain` needs `{}`.", drill.drain_flags.join(" ")));
     }
-    let emptied: Vec<String> = drill.workloads.iter().filter(|impact| impact.loses_empty_dir).map(short_name).collect();
-    if !emptied.is_empty() {
-        page.line(0, PLAIN, format!("That deletes the emptyDir data of {}.", listing(&emptied, emptied.len())));
+    if let Some(names) = names_of(drill, |impact| impact.loses_empty_dir) {
+        page.line(0, PLAIN, format!("That deletes the emptyDir data of {names}."));
     }
+}
+
+/// Lists the workloads that pass `test`, if any do.
+fn names_of(drill: &Drill, test: fn(&WorkloadImpact) -> bool) -> Option<String> {
+    let names: Vec<String> = drill.workloads.iter().filter(|impact| test(impact)).map(short_name).collect();
+    (!names.is_empty()).then(|| listing(&names, names.len()))
 }
 
 fn short_name(impact: &WorkloadImpact) -> String {

@@ -1,6 +1,6 @@
 //! The rehearsal of an upgrade as text.
 
-use super::short_name;
+use super::names_of;
 use crate::analysis::drill::{Drill, UpgradeReport, Verdict, WorkloadImpact};
 use crate::render::{PLAIN, Page, STRONG, Shown};
 use crate::text::{count, listing};
@@ -34,10 +34,9 @@ pub(super) fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {
     }
     let workloads_that =
         |test: fn(&WorkloadImpact) -> bool| drill.workloads.iter().filter(|impact| test(impact)).count();
-    let outages: Vec<String> = drill.workloads.iter().filter(|impact| impact.is_outage).map(short_name).collect();
     let single = workloads_that(|impact| impact.is_down_meanwhile && !impact.is_outage);
-    let services = if !outages.is_empty() {
-        format!("but {} can be down for a while", listing(&outages, outages.len()))
+    let services = if let Some(names) = names_of(drill, |impact| impact.is_outage) {
+        format!("but {names} can be down for a while")
     } else if single > 0 {
         format!("and only {} of one replica would be down for a while", count(single, "service"))
     } else {

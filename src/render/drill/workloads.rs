@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::hash::Hash;
 
-use super::{event, short_name};
+use super::{event, names_of, short_name};
 use crate::analysis::NodeLayout;
 use crate::analysis::drill::{Drill, DrillReport, WorkloadImpact};
 use crate::policy::Service;
@@ -49,9 +49,8 @@ pub(super) fn at_risk(page: &mut Page, report: &DrillReport, shown: Shown) -> us
 /// Those that are only restarted, or that nothing would replace, are counted and not described.
 pub(super) fn interrupted(page: &mut Page, drill: &Drill) {
     let mut name = |test: fn(&WorkloadImpact) -> bool, lead: &dyn Fn(usize) -> String| {
-        let names: Vec<String> = drill.workloads.iter().filter(|impact| test(impact)).map(short_name).collect();
-        if !names.is_empty() {
-            page.line(0, PLAIN, format!("{}: {}.", lead(names.len()), listing(&names, names.len())));
+        if let Some(names) = names_of(drill, test) {
+            page.line(0, PLAIN, format!("{}: {names}.", lead(drill.total(|impact| usize::from(test(impact))))));
         }
     };
     name(|impact| impact.is_down_meanwhile && !impact.is_at_risk(), &|number| {
