@@ -23,15 +23,21 @@ impl Cluster {
         // The controllers make the pods, and the file says where each goes.
         cluster.scheduler().signal("STOP");
         let mut pods = Vec::new();
+        let mut controllers = Vec::new();
         for mut object in items(&read_yaml(&project_file("examples/cluster.yaml"))[0]) {
             object["metadata"].as_object_mut().unwrap().remove("uid");
             match object["kind"].as_str().unwrap() {
                 "Pod" => pods.push(object),
+                "DaemonSet" | "Deployment" | "StatefulSet" => controllers.push(object),
                 "ReplicaSet" => {}
                 "Namespace" if object["metadata"]["name"] == "kube-system" => {}
                 "Node" => cluster.add_node(&object, object["status"]["allocatable"]["cpu"].as_str().unwrap()),
                 _ => _ = cluster.create(&object),
             }
+        }
+        // These come last, or a StatefulSet's controller would make its claims before the file's are there.
+        for controller in &controllers {
+            cluster.create(controller);
         }
         pods.iter().for_each(|pod| cluster.bind_one_like(pod));
         cluster.scheduler().signal("CONT");
@@ -46,8 +52,12 @@ impl Cluster {
         let namespace = example["metadata"]["namespace"].as_str().unwrap();
         let app = example["metadata"]["labels"]["app"].as_str().unwrap();
         let node = &example["spec"]["nodeName"];
-        // A DaemonSet's pod names its node in its affinity.
         let may_go_there = |pod: &Value| {
+            // A StatefulSet may create its members in any order.
+            if example["metadata"]["ownerReferences"][0]["kind"] == "StatefulSet" {
+                return pod["metadata"]["name"] == example["metadata"]["name"];
+            }
+            // A DaemonSet's pod names its node in its affinity.
             let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
             affinity.is_null() || affinity.to_string().contains(&node.to_string())
         };
