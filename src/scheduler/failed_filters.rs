@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::filters::{AffinityFilter, AntiAffinityFilter, Conflict};
 use super::{PodToPlace, PreFilterState, SimulatedCluster, SpreadFilter};
-use crate::snapshot::{ClaimLifetime, Members, NodeAbsence, Nodes, Pod, Taint, Topology, quantity};
+use crate::snapshot::{Claim, ClaimLifetime, Members, NodeAbsence, Nodes, Pod, Taint, Topology, quantity};
 use crate::text::{count, listing};
 use crate::workload::{Placement, PodTemplate, Toleration};
 
@@ -98,19 +98,31 @@ impl<'a> SimulatedCluster<'a> {
                 "widen the nodeSelectorTerms of its required node affinity, or label a node to match",
             )
         });
-        let volumes = self.snapshot.claims_of(pod).into_iter().map(|claim| {
-            let allowed = all().reaching(std::slice::from_ref(&claim));
-let name = &claim.name;
-let place = if allowed.is_empty() { "no node that exists".to_owned() } else { allowed.names() };
-let (reason, advice) = match claim.lifetime {
-ClaimLifetime::Terminating => (format!("its claim {name} is being deleted"), format!("create the claim {name} again once it has gone")),
-ClaimLifetime::New => (format!("its claim {name} is made anew, and a free volume for it is on {place}"), "add a PersistentVolume of that storage class".to_owned()),
-ClaimLifetime::Lasting | ClaimLifetime::Ephemeral => (format!("the volume of its claim {name} is out of reach: it is on {place}"),
- format!("add a node that matches the volume's nodeAffinity, or restore the data of {name} to a new volume")),
-};
-self.all_but(&allowed, reason, advice)
-        });
+        let volumes = self.snapshot.claims_of(pod).into_iter().map(|claim| self.by_claim(&claim));
         labels.chain(terms).chain(volumes).collect()
+    }
+
+    fn by_claim(&self, claim: &Claim) -> FailedFilter<'a> {
+        let allowed = self.topology.all().reaching(std::slice::from_ref(claim));
+        let name = &claim.name;
+        let place = if allowed.is_empty() { "no node that exists".to_owned() } else { allowed.names() };
+        match claim.lifetime {
+            ClaimLifetime::Terminating => self.all_but(
+                &allowed,
+                format!("its claim {name} is being deleted"),
+                format!("create the claim {name} again once it has gone"),
+            ),
+            ClaimLifetime::New => self.all_but(
+                &allowed,
+                format!("its claim {name} is made anew, and a free volume for it is on {place}"),
+                "add a PersistentVolume of that storage class",
+            ),
+            ClaimLifetime::Lasting | ClaimLifetime::Ephemeral => self.all_but(
+                &allowed,
+                format!("the volume of its claim {name} is out of reach: it is on {place}"),
+                format!("add a node that reaches the volume, or restore the data of {name} to a new volume"),
+            ),
+        }
     }
 
     fn by_taints(&self, PodToPlace { tolerations, .. }: PodToPlace) -> Vec<FailedFilter<'a>> {

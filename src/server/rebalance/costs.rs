@@ -114,9 +114,11 @@ impl Leader<'_> {
                 warn!(%error, namespace, pod, "deletion cost not written");
                 let is_refused = error.code.is_some_and(|code| code < 429);
                 if is_refused && let Some(owner_state) = self.caches.owner_state(namespace, owner) {
-                    self.state.events.say(&EventTarget::owner(namespace, &owner_state.owner), "DeletionCostRefused", "deletion cost", || {
-format!("its scale-downs are not ordered, perhaps because another webhook changes its pods on update: {error}")
-});
+                    let target = EventTarget::owner(namespace, &owner_state.owner);
+                    let cause = "perhaps because another webhook changes its pods on update";
+                    self.state.events.say(&target, "DeletionCostRefused", "deletion cost", || {
+                        format!("its scale-downs are not ordered, {cause}: {error}")
+                    });
                 }
                 return is_refused;
             }
