@@ -168,6 +168,11 @@ impl Risk {
         self.level.map_or("node", |kind| kind.word().unwrap_or(&self.key))
     }
 
+    /// Such as "that rack holds 2 of 3 replicas".
+    pub fn share_of(&self, replicas: usize) -> String {
+        format!("that {} holds {} of {replicas} replicas", self.unit(), self.replicas_there)
+    }
+
     /// What follows the workload's name, such as "loses its quorum if rack a fails".
     pub fn effect(&self) -> String {
         let what = match self.loses {

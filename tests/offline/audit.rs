@@ -174,7 +174,7 @@ fn one_replica_workloads_that_share_a_rule_are_one_group() {
     let workloads = cluster(ZONED, &[member("a", "n0"), member("b", "n0")], "{}").audit("").0["workloads"].take();
     assert_says(
         &workloads[0]["findings"],
-        "2 of 2 replicas are there, and it could use 3 nodes; a and b are counted together",
+        "that node holds 2 of 2 replicas, and the workload could use 3 nodes; a and b are counted together",
     );
     assert_eq!(
         json!([workloads[0]["cure"]["commands"], workloads[1]["cure"]["commands"]]),

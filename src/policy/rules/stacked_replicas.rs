@@ -62,10 +62,8 @@ fn steer(case: Case, steering: &Steering, plan: &mut Plan) {
 fn judge(case: Case, running: RunningPods, nodes: &Nodes, plan: &mut Plan) {
     let stackings = risk::stackings(running, case.template, nodes, case.settings);
     let Some(risk) = stackings.first() else { return };
-    let there = risk.replicas_there;
-    let all = running.pods.len();
     let domains = count(risk.usable_domains, risk.unit());
-    let mut evidence = vec![format!("{there} of {all} replicas are there, and it could use {domains}")];
+    let mut evidence = vec![format!("{}, and the workload could use {domains}", risk.share_of(running.pods.len()))];
     let away = nodes.clone().without(&nodes.clone().present(&case.template.tolerations));
     if !away.is_empty() {
         evidence.push(format!("that includes {}, which cannot take pods just now", away.names()));

@@ -117,7 +117,7 @@ fn of_risks(workload: &WorkloadAudit, risks: &[&Risk], headline_risk: Option<&Ri
             continue;
         }
         let mut text = if is_the_headline {
-            format!("{} of {} replicas are there", risk.replicas_there, risk.desired)
+            risk.share_of(risk.desired)
         } else if headline_risk.is_some() {
             format!("it also {}", risk.effect())
         } else {
