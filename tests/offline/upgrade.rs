@@ -88,6 +88,28 @@ fn where_nodes_cannot_help_it_says_what_can() {
         .concat();
     let report = drill(ZONED, &both, "--upgrade");
     assert_eq!(json!([report["nodesToAdd"], report["nodesThatWouldHelp"][0]["count"]]), json!([[], 1]));
+    assert_eq!(report["stillAtRisk"], json!([{"kind": "Deployment", "namespace": NAMESPACE, "name": "api"}]));
+
+    // A PDB blocks the drain of n0, so n0 is never replaced. The volume on it is still at stake.
+    let blocker = [running("Deployment", "web", &json!({})).on("n0"), vec![budget("web", &json!({"minAvailable": 1}))]];
+    let verdict_of_api = |flags: &str| {
+        let report = drill(ZONED, &[local.concat(), blocker.concat()], flags);
+        report["workloads"].as_array().unwrap().iter().find(|one| one["name"] == "api").unwrap()["verdict"].clone()
+    };
+    assert_eq!(verdict_of_api("--upgrade --replace"), "unsafe");
+    assert_eq!(verdict_of_api("--upgrade"), "disruptive");
+}
+
+#[test]
+fn an_outage_that_the_added_nodes_leave_is_named() {
+    let in_pool_a = json!({"nodeSelector": {"pool": "a"}});
+    let objects =
+        [running("Deployment", "api", &json!({})).on("n0 n0"), running("Deployment", "web", &in_pool_a).on("n0")];
+    let report = drill(&["pool=a", "pool=b"], &objects, "--drain n0");
+    assert_eq!(nodes_to_add(&report), json!([["n0", 1]]));
+    assert_eq!(report["stillAtRisk"], json!([{"kind": "Deployment", "namespace": NAMESPACE, "name": "api"}]));
+    let web = report["workloads"].as_array().unwrap().iter().find(|one| one["name"] == "web").unwrap();
+    assert!(web["advice"].as_str().unwrap().starts_with("add another node that it can use"), "{web}");
 }
 
 #[test]

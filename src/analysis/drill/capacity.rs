@@ -1,7 +1,7 @@
 //! The fewest nodes to add, so that no pod lacks one. Each set of nodes that is considered is played.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use super::outcomes::Moment;
 use super::run::{DrillRun, PodState};
 use crate::analysis::LiveCluster;
 use crate::limits;
-use crate::snapshot::{DomainCounts, Level, Nodes, Snapshot};
+use crate::snapshot::{DomainCounts, Level, Nodes, Snapshot, WorkloadRef};
 
 /// At each step, so many kinds of node are tried.
 const CANDIDATES: usize = 4;
@@ -44,6 +44,8 @@ pub(super) struct Trial {
     pub shortage: Shortage,
     /// Whether no run failed, for any reason.
     pub works: bool,
+    /// The workloads that have an outage, or may not recover.
+    pub at_risk: BTreeSet<WorkloadRef>,
 }
 
 #[expect(clippy::cast_precision_loss, reason = "there are few pods and runs")]
@@ -135,12 +137,12 @@ impl Shortage {
     }
 }
 
-/// Nodes that end the shortage and of which none can be spared, and whether the drill then works. `play` plays it with
+/// Nodes that end the shortage and of which none can be spared, and what the drill then comes to. `play` plays it with
 /// one more node like each of those positions.
 pub(super) fn fewest_nodes(
     live: &LiveCluster,
     play: impl FnMut(&[usize]) -> Option<Trial>,
-) -> Option<(Vec<NodesToAdd>, bool)> {
+) -> Option<(Vec<NodesToAdd>, Trial)> {
     let topology = &live.snapshot.topology;
     let levels = topology.levels(&live.discovery(None));
     let mut search = Search { play, trials: 0, not_evicted: None };
@@ -167,7 +169,7 @@ pub(super) fn fewest_nodes(
         let domains = levels.iter().filter_map(|level| Some(format!("{} {}", level.name(), node.label(&level.key)?)));
         NodesToAdd { like: node.name.to_string(), count, domains: domains.collect() }
     });
-    Some((each.collect(), trial.works))
+    Some((each.collect(), trial))
 }
 
 /// By the position of a node, how many copies of it.

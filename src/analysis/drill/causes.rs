@@ -5,7 +5,7 @@ use super::run::{DrillRun, PodState};
 use crate::analysis::LiveCluster;
 use crate::policy::NodeAutoscaling;
 use crate::scheduler::{PdbStatus, advice, summary};
-use crate::snapshot::{ClaimLifetime, Pod};
+use crate::snapshot::{ClaimLifetime, Nodes, Pod};
 use crate::workload::{Kind, OwnerRef, Placement};
 
 /// Why a pod is left on its node or without a replacement.
@@ -162,6 +162,8 @@ fn of_a_pending_pod(run: &DrillRun, position: usize, may_wait: bool, live: &Live
         Some("bring the node back, or wait for rescue to place the pod elsewhere".to_owned())
     } else if are_its_volumes_away(run, &pod) {
         Some("bring the node back, or use storage that other nodes can reach".to_owned())
+    } else if are_its_usable_nodes_away(run, &pod, &placement) {
+        Some("add another node that it can use, or widen its nodeSelector, node affinity or tolerations".to_owned())
     } else {
         advice(&failed_filters, simulation.existing_nodes())
     };
@@ -173,9 +175,18 @@ fn are_its_volumes_away(run: &DrillRun, pod: &Pod) -> bool {
     let simulation = &*run.simulation;
     let claims = simulation.snapshot.claims_of(pod);
     let nodes = simulation.existing_nodes().reaching(&claims);
-    claims.iter().any(|claim| claim.affinity.is_some())
-        && !nodes.is_empty()
-        && nodes.iter().all(|node| simulation.absence_of(&node.name).is_some())
+    claims.iter().any(|claim| claim.affinity.is_some()) && are_all_away(run, &nodes)
+}
+
+/// Whether the drill takes every node that the pod could use. To undo the drill would be no advice.
+fn are_its_usable_nodes_away(run: &DrillRun, pod: &Pod, placement: &Placement) -> bool {
+    let simulation = &*run.simulation;
+    let tolerations = &simulation.snapshot.spec_of(pod).template.tolerations;
+    are_all_away(run, &simulation.topology.usable(placement, tolerations).without(&simulation.absent))
+}
+
+fn are_all_away(run: &DrillRun, nodes: &Nodes) -> bool {
+    !nodes.is_empty() && nodes.iter().all(|node| run.simulation.absence_of(&node.name).is_some())
 }
 
 fn of_a_block(run: &DrillRun, pdbs: &[&PdbStatus]) -> Cause {

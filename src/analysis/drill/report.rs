@@ -1,18 +1,18 @@
 //! The report of one drill, of several that are ranked, or of an upgrade.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Serialize;
 
 use super::capacity::{self, Shortage, Trial};
 use super::event::find_node;
 use super::upgrade::{self, UpgradePlan, UpgradeReport};
-use super::{Disruption, Disruptions, Drill, DrillRunner, LostLabel, NodesToAdd, Purpose, Verdict};
+use super::{Disruption, Disruptions, Drill, DrillRunner, LostLabel, NodesToAdd, Purpose, Verdict, WorkloadImpact};
 use crate::analysis::{LiveCluster, NodeLayout};
 use crate::limits;
 use crate::policy::{Policy, PolicySource};
-use crate::snapshot::{Gaps, Snapshot};
+use crate::snapshot::{Gaps, Snapshot, WorkloadRef};
 
 /// Of a ranking, so many drills after the first are played again to learn their causes.
 const MOST_EXPLAINED: usize = 4;
@@ -49,6 +49,9 @@ pub struct DrillReport {
     /// With these, no pod lacks a node that could be added, and runs still fail for other reasons.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes_that_would_help: Vec<NodesToAdd>,
+    /// The workloads that are at risk even with the nodes of either list.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub still_at_risk: BTreeSet<WorkloadRef>,
     pub policy: PolicySource,
     pub unchecked: Vec<String>,
     pub errors: Vec<String>,
@@ -95,10 +98,13 @@ impl DrillReport {
                 progress("trying more nodes", trials.next().unwrap_or_default(), limits::NODE_SETS_TRIED);
                 trial(&LiveCluster::new(&with_nodes_like(&snapshot, originals), policy, now), request).ok()
             });
-            match found {
-                Some((nodes, true)) => report.nodes_to_add = nodes,
-                Some((nodes, false)) => report.nodes_that_would_help = nodes,
-                None => {}
+            if let Some((nodes, trial)) = found {
+                if trial.works {
+                    report.nodes_to_add = nodes;
+                } else {
+                    report.nodes_that_would_help = nodes;
+                }
+                report.still_at_risk = trial.at_risk;
             }
         }
         if !gaps.errors.is_empty() {
@@ -117,6 +123,7 @@ impl DrillReport {
             added_nodes: live.snapshot.added_nodes.clone(),
             nodes_to_add: Vec::new(),
             nodes_that_would_help: Vec::new(),
+            still_at_risk: BTreeSet::new(),
             policy: live.policy.source.clone(),
             unchecked: Vec::new(),
             errors: Vec::new(),
@@ -187,10 +194,12 @@ fn trial(live: &LiveCluster, request: &DrillRequest) -> Result<Trial, String> {
         let mut runner = DrillRunner::new(live);
         events.all().iter().map(|event| runner.drill(event, Purpose::Shortage, placements)).collect()
     };
-    let mut trial = Trial { shortage: Shortage::default(), works: true };
+    let mut trial = Trial { shortage: Shortage::default(), works: true, at_risk: BTreeSet::new() };
     for drill in drills {
         trial.works &= drill.failed_runs == 0;
         trial.shortage.add(drill.shortage);
+        let at_risk = drill.workloads.into_iter().filter(WorkloadImpact::is_at_risk);
+        trial.at_risk.extend(at_risk.map(|impact| impact.identity));
     }
     Ok(trial)
 }

@@ -7,6 +7,7 @@ mod workloads;
 
 use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, footer};
 use crate::analysis::drill::{Basis, Drill, DrillReport, NodesToAdd, Verdict, WorkloadImpact};
+use crate::snapshot::WorkloadRef;
 use crate::text::{count, listing, sentence};
 
 const VERDICTS: [Verdict; 4] = [Verdict::Unsafe, Verdict::Uncertain, Verdict::Disruptive, Verdict::Safe];
@@ -78,8 +79,7 @@ fn answer(drill: &Drill) -> String {
 }
 
 fn nodes_to_add(page: &mut Page, report: &DrillReport) {
-    let is_enough = report.nodes_that_would_help.is_empty();
-    let nodes = if is_enough { &report.nodes_to_add } else { &report.nodes_that_would_help };
+    let nodes = if report.nodes_to_add.is_empty() { &report.nodes_that_would_help } else { &report.nodes_to_add };
     if nodes.is_empty() {
         return;
     }
@@ -88,18 +88,18 @@ fn nodes_to_add(page: &mut Page, report: &DrillReport) {
         format!("{} like {like}{place}", count(*number, "node"))
     });
     match &each.collect::<Vec<_>>()[..] {
-        [one] => page.line(0, STRONG, format!("Capacity is lacking. Add {one}.")),
+        [one] => page.line(0, STRONG, format!("Some pods would find no node. Add {one}.")),
         several => {
-            page.line(0, STRONG, "Capacity is lacking. Add:");
+            page.line(0, STRONG, "Some pods would find no node. Add:");
             several.iter().for_each(|nodes| page.line(1, PLAIN, nodes));
         }
     }
-    let outcome = match (is_enough, &report.ranking) {
-        (true, Some(_)) => "no drill failed",
-        (true, None) => "no run failed",
-        (false, _) => "no pod lacked capacity, but other faults remained",
-    };
-    page.line(0, PLAIN, format!("When that was simulated, {outcome}."));
+    if report.still_at_risk.is_empty() {
+        page.line(0, PLAIN, "When that was simulated, no workload was at risk.");
+    } else {
+        let names = listing(report.still_at_risk.iter().map(short_name), report.still_at_risk.len());
+        page.line(0, PLAIN, format!("When that was simulated, other causes still put {names} at risk."));
+    }
 }
 
 fn verdict(page: &mut Page, drill: &Drill) {
@@ -125,10 +125,11 @@ fn drain_flags(page: &mut Page, drill: &Drill) {
 
 /// Lists the workloads that pass `test`, if any do.
 fn names_of(drill: &Drill, test: fn(&WorkloadImpact) -> bool) -> Option<String> {
-    let names: Vec<String> = drill.workloads.iter().filter(|impact| test(impact)).map(short_name).collect();
+    let names: Vec<String> =
+        drill.workloads.iter().filter(|impact| test(impact)).map(|impact| short_name(&impact.identity)).collect();
     (!names.is_empty()).then(|| listing(&names, names.len()))
 }
 
-fn short_name(impact: &WorkloadImpact) -> String {
-    format!("{}/{}", impact.identity.namespace, impact.identity.name)
+fn short_name(workload: &WorkloadRef) -> String {
+    format!("{}/{}", workload.namespace, workload.name)
 }

@@ -1,7 +1,8 @@
 //! The rehearsal of an upgrade as text.
 
-use super::names_of;
+use super::{names_of, short_name};
 use crate::analysis::drill::{Drill, UpgradeReport, Verdict, WorkloadImpact};
+use crate::render::reason::by_cause;
 use crate::render::{PLAIN, Page, STRONG, Shown};
 use crate::text::{count, listing};
 
@@ -38,7 +39,7 @@ pub(super) fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {
     let services = if let Some(names) = names_of(drill, |impact| impact.is_outage) {
         format!("but {names} can be down for a while")
     } else if single > 0 {
-        format!("and only {} of one replica would be down for a while", count(single, "service"))
+        format!("and every service stays up except {single} with only one replica")
     } else {
         "and every service stays up".to_owned()
     };
@@ -78,19 +79,21 @@ fn left_stacked(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, shown: 
     }
     page.gap();
     page.line(0, STRONG, "These would be left stacked afterwards, since rebalancing is off for them:");
-    let most = if shown == Shown::All { usize::MAX } else { MOST_STACKED };
-    for stacked in upgrade.left_stacked.iter().take(most) {
-        let runs = drill.runs - drill.failed_runs;
+    let runs = drill.runs - drill.failed_runs;
+    let groups = by_cause(&upgrade.left_stacked, shown, |stacked| (stacked.runs, stacked.risk.effect()));
+    let most = if shown == Shown::All { groups.len() } else { groups.len().min(MOST_STACKED) };
+    for group in &groups[..most] {
+        let names = listing(group.iter().map(|stacked| short_name(&stacked.identity)), group.len());
+        let subject = if group.len() == 1 { "it" } else { "each" };
+        let effect = group[0].risk.effect();
         page.line(
             1,
             PLAIN,
-            format!(
-                "{}, in {} of {runs} runs. In the first of those, {}.",
-                stacked.identity, stacked.runs, stacked.risk
-            ),
+            format!("{names}, in {} of {runs} runs. In one of those, {subject} {effect}.", group[0].runs),
         );
     }
-    if upgrade.left_stacked.len() > most {
-        page.line(1, PLAIN, format!("and {} more", upgrade.left_stacked.len() - most));
+    let left_out: usize = groups[most..].iter().map(Vec::len).sum();
+    if left_out > 0 {
+        page.line(1, PLAIN, format!("and {left_out} more"));
     }
 }

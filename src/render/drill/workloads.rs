@@ -36,7 +36,7 @@ pub(super) fn at_risk(page: &mut Page, report: &DrillReport, shown: Shown) -> us
         let (drill, impact) = group[0];
         page.gap();
         describe(page, drill, impact, &report.layout, shown);
-        same_cause(page, group[1..].iter().map(|(_, other)| short_name(other)));
+        same_cause(page, group[1..].iter().map(|(_, other)| short_name(&other.identity)));
     }
 
     let all = report.ranking.iter().flatten().chain([&report.drill]).flat_map(|drill| &drill.workloads);

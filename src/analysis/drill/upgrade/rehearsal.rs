@@ -139,6 +139,13 @@ impl<'a> Rehearsal<'a> {
         outcomes.note(&run, &event, moment);
 
         if moment == Moment::Blocked {
+            if self.plan.replaces {
+                // These nodes would be deleted too, once nothing blocked their drain.
+                let absent = run.simulation.absent.clone();
+                run.simulation.absent = absent.clone().with(draining.iter().copied());
+                note_pods_tied_to(draining, &run, &event, outcomes);
+                run.simulation.absent = absent;
+            }
             draining.clear();
         }
         for (old, new) in finished.iter().filter_map(|old| Some((*old, *self.replacement_of.get(old)?))) {
@@ -157,14 +164,21 @@ impl<'a> Rehearsal<'a> {
             }
         }
         run.place_pending_pods();
+        note_pods_tied_to(&finished, &run, &event, outcomes);
 
-        let gone = || evicted_pods.iter().enumerate().filter(|(position, _)| run.steps[*position] == PodState::Gone);
-        if gone().any(|(position, evicted)| finished.contains(&evicted.node) && run.is_tied_to_a_deleted_node(position))
-        {
-            outcomes.note(&run, &event, Moment::NodesReplaced);
-        }
-        let waiting = gone()
+        let gone = evicted_pods.iter().enumerate().filter(|(position, _)| run.steps[*position] == PodState::Gone);
+        let waiting = gone
             .filter(|(_, evicted)| !evicted.ends_for_good() && !matches!(evicted.recreation, Recreation::WasPending));
         waiting.map(|(_, evicted)| (evicted.pod, evicted.node)).collect()
+    }
+}
+
+/// An evicted pod that can run only on one of `nodes` is a fault as soon as that node has been deleted.
+fn note_pods_tied_to<'a>(nodes: &[usize], run: &DrillRun<'a, '_>, event: &Disruption<'a>, outcomes: &mut Outcomes<'a>) {
+    let mut evicted_pods = run.evictions.evicted_pods.iter().enumerate();
+    if evicted_pods
+        .any(|(position, evicted)| nodes.contains(&evicted.node) && Moment::NodesReplaced.is_fault(run, position))
+    {
+        outcomes.note(run, event, Moment::NodesReplaced);
     }
 }
