@@ -51,28 +51,28 @@ spec:
     - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
     - {name: after, expression: "object.metadata.?annotations.orValue({})"}
     - {name: labels, expression: "has(namespaceObject.metadata.labels) ? namespaceObject.metadata.labels : {}"}
-    # Setting a pod aside and taking it back are one change, in its two directions.
+    # Detaching a pod and taking it back are one change, in its two directions.
     - {name: isReturning, expression: "object.metadata.?labels[?'pod-template-hash'].hasValue()"}
-    - {name: owned, expression: "variables.isReturning ? dyn(object.metadata) : dyn(oldObject.metadata)"}
-    - {name: aside, expression: "variables.isReturning ? dyn(oldObject.metadata) : dyn(object.metadata)"}
-    - {name: ownedLabels, expression: "variables.owned.?labels.orValue({})"}
-    - {name: asideLabels, expression: "variables.aside.?labels.orValue({})"}
-    - {name: ownedBy, expression: "variables.owned.?ownerReferences.orValue([])"}
-    - {name: asideBy, expression: "variables.aside.?ownerReferences.orValue([])"}
-    - name: isAsideOrBack
+    - {name: attached, expression: "variables.isReturning ? dyn(object.metadata) : dyn(oldObject.metadata)"}
+    - {name: detached, expression: "variables.isReturning ? dyn(oldObject.metadata) : dyn(object.metadata)"}
+    - {name: attachedLabels, expression: "variables.attached.?labels.orValue({})"}
+    - {name: detachedLabels, expression: "variables.detached.?labels.orValue({})"}
+    - {name: attachedOwners, expression: "variables.attached.?ownerReferences.orValue([])"}
+    - {name: detachedOwners, expression: "variables.detached.?ownerReferences.orValue([])"}
+    - name: isDetachedOrGivenBack
       expression: >-
         variables.before == variables.after &&
-        'pod-template-hash' in variables.ownedLabels && !('pod-template-hash' in variables.asideLabels) &&
-        variables.ownedLabels.size() == variables.asideLabels.size() + 1 &&
-        variables.asideLabels.all(key, key in variables.ownedLabels && variables.ownedLabels[key] == variables.asideLabels[key]) &&
-        variables.ownedBy.exists(owner, owner.?controller.orValue(false) && owner.apiVersion == 'apps/v1' && owner.kind == 'ReplicaSet' &&
-          owner.name.endsWith('-' + variables.ownedLabels['pod-template-hash']) && variables.owned.?generateName.orValue('') == owner.name + '-') &&
-        !variables.asideBy.exists(owner, owner.?controller.orValue(false)) &&
-        variables.ownedBy.size() == variables.asideBy.size() &&
-        variables.ownedBy.all(one, variables.asideBy.exists(other,
+        'pod-template-hash' in variables.attachedLabels && !('pod-template-hash' in variables.detachedLabels) &&
+        variables.attachedLabels.size() == variables.detachedLabels.size() + 1 &&
+        variables.detachedLabels.all(key, key in variables.attachedLabels && variables.attachedLabels[key] == variables.detachedLabels[key]) &&
+        variables.attachedOwners.exists(owner, owner.?controller.orValue(false) && owner.apiVersion == 'apps/v1' && owner.kind == 'ReplicaSet' &&
+          owner.name.endsWith('-' + variables.attachedLabels['pod-template-hash']) && variables.attached.?generateName.orValue('') == owner.name + '-') &&
+        !variables.detachedOwners.exists(owner, owner.?controller.orValue(false)) &&
+        variables.attachedOwners.size() == variables.detachedOwners.size() &&
+        variables.attachedOwners.all(one, variables.detachedOwners.exists(other,
           [one.uid, one.apiVersion, one.kind, one.name] == [other.uid, other.apiVersion, other.kind, other.name] &&
           one.?blockOwnerDeletion == other.?blockOwnerDeletion)) &&
-        variables.asideBy.all(one, variables.ownedBy.exists(other,
+        variables.detachedOwners.all(one, variables.attachedOwners.exists(other,
           [one.uid, one.apiVersion, one.kind, one.name] == [other.uid, other.apiVersion, other.kind, other.name] &&
           one.?blockOwnerDeletion == other.?blockOwnerDeletion))
   validations:
@@ -85,22 +85,22 @@ spec:
     - message: spreadguard may create a pod only as a dry run
       reason: Forbidden
       expression: request.operation != 'CREATE' || request.?subResource.orValue('') == 'eviction' || request.?dryRun.orValue(false)
-    # A pod that is set aside has to be taken back after the label has gone, too.
+    # A pod that is detached has to be taken back after the label has gone, too.
     - message: spreadguard may touch a pod only where the namespace enforces and asks for rebalancing
       reason: Forbidden
       expression: >-
         request.operation == 'DELETE' || (
           variables.labels[?'spreadguard.io/rebalance'].orValue('') == 'true' &&
           variables.labels[?'spreadguard.io/mode'].orValue('') == 'enforce') ||
-        (request.operation == 'UPDATE' && variables.isReturning && variables.isAsideOrBack)
-    - message: spreadguard may only change a pod's deletion cost, set it aside, or take it back
+        (request.operation == 'UPDATE' && variables.isReturning && variables.isDetachedOrGivenBack)
+    - message: spreadguard may only change a pod's deletion cost, detach it from its ReplicaSet, or give it back
       reason: Forbidden
       expression: >-
         request.operation != 'UPDATE' || (
           object.spec == oldObject.spec &&
           object.metadata.?finalizers == oldObject.metadata.?finalizers &&
           object.metadata.?generateName == oldObject.metadata.?generateName &&
-          (variables.isAsideOrBack || (
+          (variables.isDetachedOrGivenBack || (
             object.metadata.?labels == oldObject.metadata.?labels &&
             object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
             variables.before.all(key, key in variables.costs || key in variables.after) &&

@@ -11,7 +11,7 @@ pub struct FixedWorkload {
     pub entry: WorkloadReport,
 
     pub fixed: Vec<Finding>,
-    repair: Option<TemplatePatch>,
+    template_patch: Option<TemplatePatch>,
     pub is_hard: bool,
 }
 
@@ -29,19 +29,19 @@ impl FixedWorkload {
             let kind = template.kind;
             let before = template.placement.clone();
             let after = rest.placement;
-            let repair =
+            let template_patch =
                 Some(TemplatePatch { kind, before, after, sets_max_unavailable }).filter(|one| !one.is_empty());
-            Ok(Self { entry, fixed, repair, is_hard: is_hard && kind != Kind::DaemonSet })
+            Ok(Self { entry, fixed, template_patch, is_hard: is_hard && kind != Kind::DaemonSet })
         })
     }
 
     pub fn of_resource(judge: &InputAssessor, resource: &CustomResource) -> Self {
-        Self { entry: judge.resource(resource), fixed: Vec::new(), repair: None, is_hard: false }
+        Self { entry: judge.resource(resource), fixed: Vec::new(), template_patch: None, is_hard: false }
     }
 
     /// None where it could not be judged in full.
-    pub fn repair(&self) -> Option<&TemplatePatch> {
-        if self.entry.left_alone.is_some() { None } else { self.repair.as_ref() }
+    pub fn template_patch(&self) -> Option<&TemplatePatch> {
+        if self.entry.left_alone.is_some() { None } else { self.template_patch.as_ref() }
     }
 }
 

@@ -49,7 +49,8 @@ impl Preview {
     pub fn of(judge: &InputAssessor, subject: InputWorkload, silenced: &[&str], drawn: Drawn) -> Result<Self, Need> {
         let mut preview = judge.try_case(subject, |case, entry| Ok(Self::new(case, assess(case)?, entry, drawn)))?;
         if !matches!(drawn, Drawn::None) && preview.entry.faults().next().is_some() {
-            preview.template_patch = FixedWorkload::of(judge, subject, silenced)?.repair().cloned().map(Box::new);
+            preview.template_patch =
+                FixedWorkload::of(judge, subject, silenced)?.template_patch().cloned().map(Box::new);
         }
         Ok(preview)
     }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::input::{Input, InputFlags, Purpose, complain_of};
-use super::{Status, emit, emit_aside, emit_bytes, progress};
+use super::{Status, emit, emit_bytes, emit_on_stderr, progress};
 use super::{stderr_page, stdout_page};
 use crate::analysis::fix::FixedWorkload;
 use crate::analysis::{InputAssessor, InputWorkload};
@@ -75,7 +75,7 @@ impl FixCommand {
         if std::io::stdout().is_terminal() { emit(&fix::for_a_terminal(&diff)) } else { emit_bytes(diff.as_bytes()) }?;
 
         if self.diff || is_a_filter {
-            emit_aside(&fix::render(stderr_page(), &report));
+            emit_on_stderr(&fix::render(stderr_page(), &report));
         } else {
             emit(&fix::render(stdout_page(), &report))?;
         }
@@ -115,7 +115,7 @@ struct Output<'a> {
 impl Output<'_> {
     /// Standard input goes to standard output, changed or not.
     fn edit(&mut self, file: &mut File, scope: &Scope) -> Result<()> {
-        if file.repairs().next().is_some() {
+        if file.template_patches().next().is_some() {
             file.left_whole = check_is_editable(&file.source, scope).err();
         }
         let change = file.rewrite();

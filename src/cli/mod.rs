@@ -190,7 +190,7 @@ fn emit_stream(write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>) -> Res
 }
 
 /// A report, where standard output is taken.
-fn emit_aside(text: &str) {
+fn emit_on_stderr(text: &str) {
     let _ = anstream::stderr().write_all(text.as_bytes());
 }
 

@@ -13,7 +13,7 @@ use crate::workload::{Kind, Labels, PodTemplate};
 
 /// What `enforce` mode does to the object that arrived.
 pub fn enforce(arrived: &PodTemplate, assessment: &Assessment) -> Patch {
-    let mut patch = repair(arrived, &arrived.annotations, assessment);
+    let mut patch = operations_for(arrived, &arrived.annotations, assessment);
     patch.0.extend(set_metadata("annotations", &arrived.annotations, names::PREVIEW, None));
     patch
 }
@@ -26,13 +26,13 @@ pub fn preview(arrived: &PodTemplate, assessment: &mut Assessment) -> Patch {
     // A second pass must record the same patch, so that one takes no notice of the first pass's annotation.
     let mut annotations = arrived.annotations.clone();
     annotations.remove(names::PREVIEW);
-    let enforced = repair(arrived, &annotations, assessment);
+    let enforced = operations_for(arrived, &annotations, assessment);
     if assessment.earlier.is_some() && enforced.is_empty() {
         return annotate(None);
     }
     let record = (!assessment.plan.edits.is_empty()).then(|| record::preview(&assessment.plan, &enforced));
     if record.as_ref().is_some_and(|record| !record::fits(&arrived.annotations, names::PREVIEW, record)) {
-        assessment.leave_alone_for_lack_of_room();
+        assessment.leave_alone_as_the_record_does_not_fit();
         return Patch::default();
     }
     assessment.withhold("preview mode");
@@ -40,7 +40,7 @@ pub fn preview(arrived: &PodTemplate, assessment: &mut Assessment) -> Patch {
 }
 
 /// The changes to the placement, the mark for rescue, and the record.
-fn repair(arrived: &PodTemplate, annotations: &Labels, assessment: &Assessment) -> Patch {
+fn operations_for(arrived: &PodTemplate, annotations: &Labels, assessment: &Assessment) -> Patch {
     let mut operations = Vec::new();
     if !assessment.changes.is_empty() {
         let mut editor = Editor::new(arrived);

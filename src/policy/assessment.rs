@@ -62,7 +62,7 @@ pub fn assess(case: Case) -> Result<Assessment, Need> {
         record,
     };
     if !has_room {
-        assessment.leave_alone_for_lack_of_room();
+        assessment.leave_alone_as_the_record_does_not_fit();
     } else if !is_reversible {
         assessment.leave_alone("it could not be undone", "one of its spread constraints is not valid");
     }
@@ -124,7 +124,7 @@ impl Assessment {
         (self.plan.is_hard, self.record, self.replaces_record) = (false, None, false);
     }
 
-    pub fn leave_alone_for_lack_of_room(&mut self) {
+    pub fn leave_alone_as_the_record_does_not_fit(&mut self) {
         let note = "the record of the fix would take its annotations over Kubernetes' 256 KiB";
         self.leave_alone("the record would not fit", note);
     }

@@ -28,17 +28,17 @@ pub fn render(mut page: Page, report: &FixReport) -> String {
     let mut fixed = Vec::new();
     let mut unwritten = 0;
     for file in &report.files {
-        let repaired = file.workloads.iter().map(|(workload, _)| workload).filter(|one| one.repair().is_some());
+        let patched = file.workloads.iter().map(|(workload, _)| workload).filter(|one| one.template_patch().is_some());
         if let Some(why) = &file.left_whole
-            && file.repairs().next().is_some()
+            && file.template_patches().next().is_some()
         {
             page.gap();
             page.line(0, BAD, format!("Not edited: {why}. Make these changes by hand:"));
-            unwritten += repaired.inspect(|one| by_hand(&mut page, one)).count();
+            unwritten += patched.inspect(|one| by_hand(&mut page, one)).count();
             page.gap();
             continue;
         }
-        for one in repaired {
+        for one in patched {
             page.line(0, STRONG, format!("{}: {} {verb}", file.source.name, one.entry.title()));
             fixes(&mut page, one, 1);
             fixed.push(one);
@@ -52,12 +52,9 @@ pub fn render(mut page: Page, report: &FixReport) -> String {
     footer::policies(&mut page, all().map(|one| &one.entry));
     footer::unchecked(&mut page, &report.unchecked, all().map(|one| &one.entry), Shown::ForAction);
     report.notes.iter().for_each(|note| page.line(0, PLAIN, note));
-    if all().any(|one| one.is_hard && one.repair().is_some()) {
-        page.line(
-            0,
-            PLAIN,
-"A hard rule in a manifest is your own, so spreadguard never takes it back. If a node is full, pods may stay Pending.",
-        );
+    if all().any(|one| one.is_hard && one.template_patch().is_some()) {
+        let ownership = "A hard rule in a manifest is your own, so spreadguard never takes it back.";
+        page.line(0, PLAIN, format!("{ownership} If a node is full, pods may stay Pending."));
         page.line(0, PLAIN, "With a policy of `remedy: soft`, fix adds none.");
     }
     if !fixed.is_empty() {
@@ -74,10 +71,10 @@ fn fixes(page: &mut Page, one: &FixedWorkload, depth: usize) {
 }
 
 fn by_hand(page: &mut Page, one: &FixedWorkload) {
-    let Some(repair) = one.repair() else { return };
+    let Some(template_patch) = one.template_patch() else { return };
     page.line(0, STRONG, one.entry.title());
     fixes(page, one, 1);
-    template_diff(page, repair);
+    template_diff(page, template_patch);
 }
 
 fn for_the_author<'a>(page: &mut Page, all: impl Iterator<Item = &'a FixedWorkload>) {

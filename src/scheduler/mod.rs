@@ -47,7 +47,7 @@ pub struct SimulatedCluster<'a> {
     requests: HashMap<usize, Request>,
     undo_log: Vec<Undo>,
     /// A pod that stays on its node without its `pod-template-hash`, while its replacement is placed.
-    pub set_aside: Option<usize>,
+    pub detached_pod: Option<usize>,
     /// Where the next search for feasible nodes starts.
     next_node: usize,
     away: Vec<(Nodes<'a>, NodeAbsence)>,
@@ -82,7 +82,7 @@ impl<'a> SimulatedCluster<'a> {
             free_resources: FreeResources::new(snapshot, topology),
             requests: HashMap::default(),
             undo_log: Vec::new(),
-            set_aside: None,
+            detached_pod: None,
             next_node: 0,
             away: Vec::new(),
             absent: topology.none(),

@@ -201,7 +201,7 @@ impl<'a> SimulatedCluster<'a> {
     }
 
     pub(super) fn selected(&self, namespace: &str, selector: Selector) -> Pods {
-        let left_out = if selector.mentions(&[TEMPLATE_HASH_LABEL]) { self.set_aside } else { None };
+        let left_out = if selector.mentions(&[TEMPLATE_HASH_LABEL]) { self.detached_pod } else { None };
         let select = |(_, selector): &(String, Selector)| self.label_index.select(namespace, selector).into();
         let cached = &mut self.shared.borrow_mut().pods;
         if cached.len() >= CACHED_SELECTORS {

@@ -51,8 +51,8 @@ impl Metadata {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
-    /// The ReplicaSet of a pod that a move has set aside: it is still its owner, and no longer selects or controls it.
-    pub fn set_aside_from(&self) -> Option<&OwnerRef> {
+    /// The ReplicaSet of a pod that a move has detached: it is still its owner, and no longer selects or controls it.
+    pub fn detached_from(&self) -> Option<&OwnerRef> {
         if self.controller().is_some()
             || self.labels.contains_key(TEMPLATE_HASH_LABEL)
             || self.deletion_timestamp.is_some()

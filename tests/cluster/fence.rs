@@ -85,23 +85,23 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
         let of_a_deployment = |name: &str, state: Value| {
             create(name, Some("worker-0"), with(json!({"generateName": "api-abc-", "labels": {}}), &state))
         };
-        let (owned, aside) =
-            (of_a_deployment("owned", state(Some("abc"), true)), of_a_deployment("aside", state(None, false)));
+        let (owned, detached) =
+            (of_a_deployment("owned", state(Some("abc"), true)), of_a_deployment("detached", state(None, false)));
         all.extend([
             change(asks, &owned, state(None, false)),
-            change(true, &aside, state(Some("abc"), true)),
+            change(true, &detached, state(Some("abc"), true)),
             change(false, &owned, state(None, true)),
             change(false, &owned, state(Some("abc"), false)),
             change(false, &owned, state(Some("other"), true)),
-            change(false, &aside, state(Some("other"), true)),
+            change(false, &detached, state(Some("other"), true)),
             change(false, &owned, json!({"labels": {"pod-template-hash": null}, "ownerReferences": null})),
             change(
                 false,
                 &owned,
                 json!({"labels": {"pod-template-hash": null, "app": null}, "ownerReferences": owners("1", false)}),
             ),
-            change(false, &aside, with(state(Some("abc"), true), &json!({"ownerReferences": owners("2", true)}))),
-            change(false, &aside, with(state(Some("abc"), true), &json!({"annotations": {COST: "1"}}))),
+            change(false, &detached, with(state(Some("abc"), true), &json!({"ownerReferences": owners("2", true)}))),
+            change(false, &detached, with(state(Some("abc"), true), &json!({"annotations": {COST: "1"}}))),
             change(false, &plain, state(Some("abc"), true)),
         ]);
     }

@@ -142,7 +142,7 @@ fn two_replicas_share_a_certificate_and_use_every_permission_and_no_other() {
     assert_eq!(cluster.get(SECRET)["metadata"]["ownerReferences"][0]["kind"], "MutatingWebhookConfiguration");
     fixes_workloads(&cluster);
     rescues(&cluster, &installation);
-    mends_its_trust(&cluster);
+    restores_its_ca_bundle(&cluster);
     assert_eq!(installation.certificates(&cluster), [first, second]);
 
     let mut granted = granted_by(&shipped_manifests());
@@ -209,7 +209,7 @@ fn rescues(cluster: &Cluster, installation: &Installation) {
 }
 
 /// What `helm upgrade --force`, a GitOps sync or a careless hand can do.
-fn mends_its_trust(cluster: &Cluster) {
+fn restores_its_ca_bundle(cluster: &Cluster) {
     let (bundle, data) = (ca_bundle(cluster), cluster.get(SECRET)["data"].clone());
     let mut configuration = cluster.get(&format!("{CONFIGURATIONS}/spreadguard"));
     configuration["webhooks"][0]["clientConfig"]["caBundle"] = Value::Null;

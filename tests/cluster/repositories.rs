@@ -88,7 +88,7 @@ fn api_server() -> Cluster {
 }
 
 #[test]
-fn a_repair_goes_into_the_source_or_into_the_overlay_that_needs_it() {
+fn a_fix_goes_into_the_source_or_into_the_overlay_that_needs_it() {
     let cluster = api_server();
     for (name, changed) in [
         ("a-partial-patch", "base/web.yaml"),
@@ -165,7 +165,7 @@ fn every_generated_overlay_still_builds_and_keeps_its_hard_rules() {
             *count += said.matches(file).count();
         }
     }
-    println!("repairs in a base, in a patch and in a new patch: {written:?}");
+    println!("fixes in a base, in a patch and in a new patch: {written:?}");
     assert!(first > 1 || !written.contains(&0), "the generator has lost its edge");
 }
 

@@ -176,9 +176,9 @@ impl Case {
         if losses.of("guarded-bystander").removed > 0 {
             return Err("a bystander was preempted".to_owned());
         }
-        let is_set_aside = |pod: &Value| pod["metadata"]["ownerReferences"][0]["controller"] != true && is_ready(pod);
-        if cluster.pods("guarded", "").iter().any(is_set_aside) {
-            Err("a pod is still set aside".to_owned())
+        let is_detached = |pod: &Value| pod["metadata"]["ownerReferences"][0]["controller"] != true && is_ready(pod);
+        if cluster.pods("guarded", "").iter().any(is_detached) {
+            Err("a pod is still detached".to_owned())
         } else {
             Ok(())
         }

@@ -60,11 +60,11 @@ impl<'a> MovePlanner<'a, '_> {
         let surges = self.surges(&snapshot.pods[pod]);
         if surges {
             self.simulation.undo(before);
-            self.simulation.set_aside = Some(pod);
+            self.simulation.detached_pod = Some(pod);
         }
         self.bind_nominated_pods();
         let found = self.steer(&snapshot.replacement_of(&snapshot.pods[pod]), &stacking.why, &replica_counts);
-        self.simulation.set_aside = None;
+        self.simulation.detached_pod = None;
         self.simulation.undo(before);
         let key = stacking.key.clone();
         let selector = balanced_keys[aim].selector.clone();

@@ -14,7 +14,7 @@ use super::expectation::{Expectation, SourceKey, key_of};
 use super::patches::{self, KustomizePatch, PatchForm};
 use super::protection::check_is_not_encrypted;
 use super::trial::{self, Output};
-use super::{Change, File, check_is_editable, repaired};
+use super::{Change, File, check_is_editable, rewritten};
 use crate::analysis::fix::FixedWorkload;
 use crate::manifest::build::{Build, Built, Tool};
 use crate::manifest::{Origin, Remark, Scope, Source, repository};
@@ -28,7 +28,7 @@ pub struct BuiltWorkloads {
 }
 
 /// A workload that needs a fix.
-struct Repair {
+struct PlannedFix {
     workload: (FixedWorkload, Origin),
     /// `None` for a file that was judged by itself.
     build: Option<usize>,
@@ -45,7 +45,7 @@ enum Way {
 struct Fixer<'a> {
     scope: &'a Scope,
     expectations: Vec<Expectation>,
-    repairs: Vec<Repair>,
+    fixes: Vec<PlannedFix>,
     edits: BTreeMap<SourceKey, (Origin, TemplatePatch)>,
     progress: &'a (dyn Fn(usize, usize) + Sync),
 }
@@ -57,7 +57,7 @@ pub fn fix_builds(
     scope: &Scope,
     progress: &(dyn Fn(usize, usize) + Sync),
 ) -> (Vec<File>, Vec<Change>) {
-    let mut fixer = Fixer { scope, expectations: Vec::new(), repairs: Vec::new(), edits: BTreeMap::new(), progress };
+    let mut fixer = Fixer { scope, expectations: Vec::new(), fixes: Vec::new(), edits: BTreeMap::new(), progress };
     let mut files = Vec::new();
     let used: HashSet<PathBuf> = built.iter().flat_map(|one| &one.build.uses.files).cloned().collect();
     for file in loose.extract_if(.., |file| {
@@ -87,27 +87,29 @@ pub fn fix_builds(
 impl Fixer<'_> {
     /// Returns the file with the workloads that need no fix.
     fn add(&mut self, mut file: File, build: Option<usize>) -> File {
-        for workload in file.workloads.extract_if(.., |(fixed, _)| fixed.repair().is_some()) {
+        for workload in file.workloads.extract_if(.., |(fixed, _)| fixed.template_patch().is_some()) {
             let way = self.first_way(&workload).unwrap_or_else(Way::ByHand);
-            self.repairs.push(Repair { workload, build, way });
+            self.fixes.push(PlannedFix { workload, build, way });
         }
         file
     }
 
     fn first_way(&mut self, (fixed, origin): &(FixedWorkload, Origin)) -> Result<Way, Remark> {
-        let Some(repair) = fixed.repair() else { return Ok(Way::Patch(PatchForm::Patches)) };
-        let (target, repair) = if let Some(built) = &origin.built {
+        let Some(template_patch) = fixed.template_patch() else { return Ok(Way::Patch(PatchForm::Patches)) };
+        let (target, template_patch) = if let Some(built) = &origin.built {
             built.resource.iter().try_for_each(|resource| check_is_not_encrypted(&resource.origin.source))?;
-            match in_its_source(built, repair) {
-                Some((target, repair)) if check_is_editable(&target.source, self.scope).is_ok() => (target, repair),
+            match in_its_source(built, template_patch) {
+                Some((target, template_patch)) if check_is_editable(&target.source, self.scope).is_ok() => {
+                    (target, template_patch)
+                }
                 _ => return Ok(Way::Patch(PatchForm::Patches)),
             }
         } else {
             check_is_editable(&origin.source, self.scope)?;
-            (origin, repair.clone())
+            (origin, template_patch.clone())
         };
         let key = key_of(target);
-        self.edits.entry(key.clone()).or_insert_with(|| (target.clone(), repair));
+        self.edits.entry(key.clone()).or_insert_with(|| (target.clone(), template_patch));
         Ok(Way::Source(key))
     }
 
@@ -150,7 +152,7 @@ impl Fixer<'_> {
         let expectation = &self.expectations[position];
         let output = output.as_ref().ok().filter(|objects| objects.len() == expectation.before.len())?;
         let patched: HashSet<usize> =
-            self.patched_in(position).filter(|_| with_patches).map(|at| self.repairs[at].workload.1.document).collect();
+            self.patched_in(position).filter(|_| with_patches).map(|at| self.fixes[at].workload.1.document).collect();
         let mut wrong = Vec::new();
         for (object, built) in
             output.iter().enumerate().filter(|(object, built)| **built != expectation.intended[*object])
@@ -187,8 +189,8 @@ impl Fixer<'_> {
             .flat_map(|other| self.patched_in(other));
         let mut suspects: Vec<usize> = suspects.collect();
         let is_wrong = |at: &usize| {
-            self.repairs[*at].build == Some(position)
-                && wrong.is_some_and(|wrong| wrong.contains(&self.repairs[*at].workload.1.document))
+            self.fixes[*at].build == Some(position)
+                && wrong.is_some_and(|wrong| wrong.contains(&self.fixes[*at].workload.1.document))
         };
         if suspects.iter().any(is_wrong) {
             suspects.retain(is_wrong);
@@ -202,25 +204,20 @@ impl Fixer<'_> {
             return self.drop_edits(&keys, &why);
         }
         for at in suspects.into_iter().filter(|at| given_up.insert(*at)) {
-            let repair = &mut self.repairs[at];
-            repair.way = match repair.way {
+            let fix = &mut self.fixes[at];
+            fix.way = match fix.way {
                 Way::Patch(PatchForm::Patches) => Way::Patch(PatchForm::Transformers),
-                _ => Way::ByHand(Remark::on_file(
-                    &repair.workload.1.place_of(&[]).0.name,
-                    format!("with a patch, {why}"),
-                )),
+                _ => Way::ByHand(Remark::on_file(&fix.workload.1.place_of(&[]).0.name, format!("with a patch, {why}"))),
             };
         }
     }
 
     fn drop_edits(&mut self, keys: &BTreeSet<SourceKey>, why: &str) {
         self.edits.retain(|key, _| !keys.contains(key));
-        for repair in
-            self.repairs.iter_mut().filter(|repair| matches!(&repair.way, Way::Source(key) if keys.contains(key)))
-        {
-            repair.way = match repair.build {
+        for fix in self.fixes.iter_mut().filter(|fix| matches!(&fix.way, Way::Source(key) if keys.contains(key))) {
+            fix.way = match fix.build {
                 Some(_) => Way::Patch(PatchForm::Patches),
-                None => Way::ByHand(Remark::on_file(&repair.workload.1.source.name, why)),
+                None => Way::ByHand(Remark::on_file(&fix.workload.1.source.name, why)),
             };
         }
     }
@@ -228,12 +225,12 @@ impl Fixer<'_> {
     /// The positions of the fixes that a build's own kustomization is to patch in.
     fn patched_in(&self, build: usize) -> impl Iterator<Item = usize> {
         let expectation = &self.expectations[build];
-        (0..self.repairs.len()).filter(move |at| {
-            let repair = &self.repairs[*at];
+        (0..self.fixes.len()).filter(move |at| {
+            let fix = &self.fixes[*at];
             // An edit that was made for another build may serve this one too.
             let is_edited =
-                || expectation.sources[repair.workload.1.document].iter().any(|key| self.edits.contains_key(key));
-            repair.build == Some(build) && matches!(repair.way, Way::Patch(_)) && !is_edited()
+                || expectation.sources[fix.workload.1.document].iter().any(|key| self.edits.contains_key(key));
+            fix.build == Some(build) && matches!(fix.way, Way::Patch(_)) && !is_edited()
         })
     }
 
@@ -243,8 +240,9 @@ impl Fixer<'_> {
         let mut changes = Vec::new();
         let mut refused: Vec<(BTreeSet<SourceKey>, Remark)> = Vec::new();
         for keys in by_file.into_values() {
-            let edits = keys.iter().map(|key| &self.edits[*key]).map(|(origin, repair)| (origin, repair));
-            match repaired(&self.edits[keys[0]].0.source, edits) {
+            let edits =
+                keys.iter().map(|key| &self.edits[*key]).map(|(origin, template_patch)| (origin, template_patch));
+            match rewritten(&self.edits[keys[0]].0.source, edits) {
                 Ok(change) => changes.push(change),
                 Err(why) => refused.push((keys.into_iter().cloned().collect(), why)),
             }
@@ -259,21 +257,24 @@ impl Fixer<'_> {
             let patched: Vec<usize> = self.patched_in(build).collect();
             match self.patches_of(&self.expectations[build], &patched) {
                 Ok(own) => changes.extend(own),
-                Err(why) => patched.iter().for_each(|at| self.repairs[*at].way = Way::ByHand(why.clone())),
+                Err(why) => patched.iter().for_each(|at| self.fixes[*at].way = Way::ByHand(why.clone())),
             }
         }
         changes
     }
 
     /// The patches' files, and then the kustomization that lists them.
-    fn patches_of(&self, expectation: &Expectation, repairs: &[usize]) -> Result<Vec<Change>, Remark> {
+    fn patches_of(&self, expectation: &Expectation, fixes: &[usize]) -> Result<Vec<Change>, Remark> {
         let folder = expectation.build.folder();
         let mut kustomization = None;
         let mut patches: Vec<KustomizePatch> = Vec::new();
-        for Repair { workload: (fixed, origin), way, .. } in repairs.iter().map(|at| &self.repairs[*at]) {
-            let (Some(built), Some(repair), Way::Patch(form)) = (&origin.built, fixed.repair(), way) else { continue };
+        for PlannedFix { workload: (fixed, origin), way, .. } in fixes.iter().map(|at| &self.fixes[*at]) {
+            let (Some(built), Some(template_patch), Way::Patch(form)) = (&origin.built, fixed.template_patch(), way)
+            else {
+                continue;
+            };
             let mut wanted = Value::clone(&built.object);
-            repair.apply(&mut wanted);
+            template_patch.apply(&mut wanted);
             let is_its_namesake = |other: &&Value| {
                 other["metadata"]["name"] == wanted["metadata"]["name"] && other["kind"] == wanted["kind"]
             };
@@ -309,7 +310,7 @@ impl Fixer<'_> {
     fn outcomes(self) -> Vec<File> {
         let mut files: Vec<File> = Vec::new();
         let mut positions: HashMap<(String, Option<String>), usize> = HashMap::new();
-        for Repair { workload, build, way } in self.repairs {
+        for PlannedFix { workload, build, way } in self.fixes {
             let origin = &workload.1;
             let own_sources = build.map(|build| &self.expectations[build].sources[origin.document][..]);
             let edit = own_sources.unwrap_or_default().iter().find_map(|key| self.edits.get(key));
@@ -332,9 +333,12 @@ impl Fixer<'_> {
 }
 
 /// The object in a source file that holds the fields to be edited, and the fix without the labels that builds add.
-fn in_its_source<'a>(built: &'a Built, repair: &TemplatePatch) -> Option<(&'a Origin, TemplatePatch)> {
+fn in_its_source<'a>(built: &'a Built, template_patch: &TemplatePatch) -> Option<(&'a Origin, TemplatePatch)> {
     let resource = built.resource.as_ref()?;
-    let patch = built.patches.iter().find(|patch| repair.fits(&patch.value) && repair.edits_a_field_of(&patch.value));
-    let target = patch.or(Some(resource).filter(|resource| repair.fits(&resource.value)))?;
-    Some((&target.origin, repair.without_labels_added(&resource.value, &built.object)))
+    let patch = built
+        .patches
+        .iter()
+        .find(|patch| template_patch.fits(&patch.value) && template_patch.edits_a_field_of(&patch.value));
+    let target = patch.or(Some(resource).filter(|resource| template_patch.fits(&resource.value)))?;
+    Some((&target.origin, template_patch.without_labels_added(&resource.value, &built.object)))
 }

@@ -31,8 +31,10 @@ impl Expectation {
         let mut intended = before.clone();
         let mut sources = vec![Vec::new(); before.len()];
         for (fixed, origin) in &output.workloads {
-            if let Some((repair, object)) = fixed.repair().zip(origin.find_mut(&mut intended[origin.document])) {
-                repair.apply(object);
+            if let Some((template_patch, object)) =
+                fixed.template_patch().zip(origin.find_mut(&mut intended[origin.document]))
+            {
+                template_patch.apply(object);
             }
             sources[origin.document]
                 .extend(origin.built.iter().flat_map(|built| built.files()).map(|found| key_of(&found.origin)));

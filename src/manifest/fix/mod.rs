@@ -39,17 +39,17 @@ pub fn by_file(sources: &[Rc<Source>], fixed_workloads: Vec<(FixedWorkload, Orig
 }
 
 impl File {
-    pub fn repairs(&self) -> impl Iterator<Item = (&Origin, &TemplatePatch)> {
-        self.workloads.iter().filter_map(|(fixed, origin)| Some((origin, fixed.repair()?)))
+    pub fn template_patches(&self) -> impl Iterator<Item = (&Origin, &TemplatePatch)> {
+        self.workloads.iter().filter_map(|(fixed, origin)| Some((origin, fixed.template_patch()?)))
     }
 
     /// `None` if it needs no fix, or has to be left whole.
     pub fn rewrite(&mut self) -> Option<Change> {
-        self.repairs().next()?;
+        self.template_patches().next()?;
         if self.left_whole.is_some() {
             return None;
         }
-        repaired(&self.source, self.repairs()).map_err(|why| self.left_whole = Some(why)).ok()
+        rewritten(&self.source, self.template_patches()).map_err(|why| self.left_whole = Some(why)).ok()
     }
 
     /// Points the findings that remain at the lines that they have now.
@@ -63,18 +63,20 @@ impl File {
 }
 
 /// Each origin is in `source`.
-fn repaired<'a>(
+fn rewritten<'a>(
     source: &Rc<Source>,
-    repairs: impl Iterator<Item = (&'a Origin, &'a TemplatePatch)>,
+    template_patches: impl Iterator<Item = (&'a Origin, &'a TemplatePatch)>,
 ) -> Result<Change, Remark> {
     templates::check(source)?;
     protection::check_is_not_encrypted(source)?;
     let mut by_document: BTreeMap<usize, Vec<(&Origin, &TemplatePatch)>> = BTreeMap::new();
-    repairs.for_each(|(origin, repair)| by_document.entry(origin.document).or_default().push((origin, repair)));
+    template_patches.for_each(|(origin, template_patch)| {
+        by_document.entry(origin.document).or_default().push((origin, template_patch))
+    });
     let new = rewrite(source, by_document.keys().copied(), |position, document| {
-        for (origin, repair) in &by_document[&position] {
+        for (origin, template_patch) in &by_document[&position] {
             if let Some(object) = origin.find_mut(document) {
-                repair.apply(object);
+                template_patch.apply(object);
             }
         }
     })?;

@@ -30,7 +30,7 @@ struct Patched {
     /// Its position among the files.
     file: usize,
     stored: Value,
-    repair: TemplatePatch,
+    template_patch: TemplatePatch,
     patch: KustomizePatch,
 }
 
@@ -83,21 +83,21 @@ fn collect(files: &mut [File]) -> Result<Vec<Patched>, Remark> {
     }
     let mut all: Vec<Patched> = Vec::new();
     let mut by_file_name: HashMap<String, KustomizePatch> = HashMap::new();
-    for (position, file) in files.iter_mut().enumerate().filter(|(_, file)| file.repairs().next().is_some()) {
+    for (position, file) in files.iter_mut().enumerate().filter(|(_, file)| file.template_patches().next().is_some()) {
         let documents = file.source.manifests()?;
         let mut own = Vec::new();
         let mut add_each = || {
             templates::check(&file.source)?;
             check_is_not_encrypted(&file.source)?;
             for (fixed, origin) in &file.workloads {
-                let Some(repair) = fixed.repair() else { continue };
+                let Some(template_patch) = fixed.template_patch() else { continue };
                 let refuse = |why: &str| Remark::on_file(&origin.place_of(&[]).0.name, why);
                 if origin.built.as_ref().is_some_and(|built| built.build.tool == Tool::Helm) {
                     return Err(refuse("it is in a Helm chart; pipe `helm template` into `-f -`"));
                 }
                 let stored = origin.find(&documents);
                 let mut wanted = stored.clone();
-                repair.apply(&mut wanted);
+                template_patch.apply(&mut wanted);
                 let source = origin
                     .built
                     .iter()
@@ -109,7 +109,12 @@ fn collect(files: &mut [File]) -> Result<Vec<Patched>, Remark> {
                 if *by_file_name.entry(patch.file_name.clone()).or_insert_with(|| patch.clone()) != patch {
                     return Err(refuse("another workload in the input has its name, and needs another patch"));
                 }
-                own.push(Patched { file: position, stored: stored.clone(), repair: repair.clone(), patch });
+                own.push(Patched {
+                    file: position,
+                    stored: stored.clone(),
+                    template_patch: template_patch.clone(),
+                    patch,
+                });
             }
             Ok(())
         };
@@ -143,7 +148,11 @@ fn keep_those_that_work(
         let why = match counterpart(one, before) {
             None => format!("{name} does not build {}", one.stored["metadata"]["name"].as_str().unwrap_or_default()),
             Some(object)
-                if !one.repair.has_the_same_rules(&one.stored, &comparable(one.stored.clone()), &before[object]) =>
+                if !one.template_patch.has_the_same_rules(
+                    &one.stored,
+                    &comparable(one.stored.clone()),
+                    &before[object],
+                ) =>
             {
                 format!("{name} changes the same fields itself, so run `spreadguard fix` on that folder")
             }
@@ -176,14 +185,14 @@ fn counterpart(one: &Patched, objects: &[Value]) -> Option<usize> {
 
 /// Whether each workload has its fix, and nothing else has changed.
 fn have_their_effect(patched: &[Patched], before: &[Value], after: &[Value]) -> bool {
-    let repaired: HashMap<usize, &Patched> =
+    let by_object: HashMap<usize, &Patched> =
         patched.iter().filter_map(|one| Some((counterpart(one, before)?, one))).collect();
-    let is_right = |object: usize| match repaired.get(&object) {
+    let is_right = |object: usize| match by_object.get(&object) {
         None => before[object] == after[object],
         Some(one) => {
             let mut wanted = one.stored.clone();
-            one.repair.apply(&mut wanted);
-            one.repair.has_the_same_rules(&one.stored, &comparable(wanted), &after[object])
+            one.template_patch.apply(&mut wanted);
+            one.template_patch.has_the_same_rules(&one.stored, &comparable(wanted), &after[object])
         }
     };
     before.len() == after.len() && (0..before.len()).all(is_right)

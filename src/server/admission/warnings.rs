@@ -16,9 +16,11 @@ pub fn of(assessment: &Assessment) -> Vec<String> {
     let findings = firsts.into_iter().chain(repeats).map(|index| all[index].to_string());
     let mut warnings: Vec<String> = plan.notes.iter().cloned().chain(findings).map(|text| line(&text)).collect();
 
-    let mut room = TOTAL - EACH;
-    let fitting =
-        warnings.iter().take_while(|warning| room.checked_sub(warning.len()).map(|left| room = left).is_some()).count();
+    let mut bytes_left = TOTAL - EACH;
+    let fitting = warnings
+        .iter()
+        .take_while(|warning| bytes_left.checked_sub(warning.len()).map(|left| bytes_left = left).is_some())
+        .count();
     if fitting < warnings.len() {
         let more = warnings.len() - fitting;
         warnings.truncate(fitting);

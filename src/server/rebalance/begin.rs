@@ -112,7 +112,7 @@ impl Leader<'_> {
             return Err(blocker);
         }
         let started = if entry.surge.is_some() {
-            self.set_aside(&entry).await
+            self.detach(&entry).await
         } else {
             self.evict(namespace, &entry.pod, &entry.uid, false).await
         };
@@ -125,9 +125,9 @@ impl Leader<'_> {
         started
     }
 
-    async fn set_aside(&self, entry: &MoveRecord) -> Result<(), MoveBlocker> {
+    async fn detach(&self, entry: &MoveRecord) -> Result<(), MoveBlocker> {
         let pod = self.old_pod(entry).ok_or_else(MoveBlocker::changing)?;
-        pod.set_aside(self.cluster, false)
+        pod.detach(self.cluster, false)
             .await
             .map_err(|error| self.refused("its pod cannot be detached from its ReplicaSet", error))
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::costs::Cost;
-use super::set_aside::PodVersion;
+use super::detach::PodVersion;
 use crate::names;
 use crate::snapshot::{DoNotDisrupt, Pod, Status, unix_time};
 use crate::workload::{Invalid, Kind, Labels, Metadata, OwnerRef, PER_POD_LABELS, parse};
@@ -35,7 +35,7 @@ pub struct PodProgress {
 #[derive(PartialEq, Eq, Hash)]
 pub struct SharedSpecJson {
     pub owner: Option<OwnerRef>,
-    pub set_aside_from: Option<OwnerRef>,
+    pub detached_from: Option<OwnerRef>,
     /// A pod with only its rules. Its requests, ports and claims are read when it is about to be moved.
     pub json: Box<str>,
 }
@@ -44,7 +44,7 @@ impl CachedPod {
     pub fn read(json: &str) -> Result<Self, Invalid> {
         let Stored { mut metadata, mut spec, status } = parse(json)?;
         let owner = metadata.controller().cloned();
-        let set_aside_from = metadata.set_aside_from().cloned();
+        let detached_from = metadata.detached_from().cloned();
         let cost = Cost::of(&metadata.annotations);
         metadata.labels.retain(|key, _| !PER_POD_LABELS.contains(&key.as_str()));
         metadata.annotations.retain(|key, _| {
@@ -67,7 +67,7 @@ impl CachedPod {
             grace_seconds: spec.termination_grace_period_seconds.try_into().unwrap_or(u32::MAX),
             cost,
             is_unschedulable: status.unschedulable_message().is_some(),
-            shared_spec: Rc::new(SharedSpecJson { owner, set_aside_from, json }),
+            shared_spec: Rc::new(SharedSpecJson { owner, detached_from, json }),
         })
     }
 

@@ -9,10 +9,10 @@ use tracing::warn;
 
 use super::begin::LATEST_START;
 use super::costs::Write;
+use super::detach::PodVersion;
 use super::journal::{Journal, MoveRecord};
 use super::mirror::NamespaceCache;
 use super::moves::{Action, Limits, Move, Observation, OldPod, Placement, Replacement};
-use super::set_aside::PodVersion;
 use super::{AGAIN_IF_FAILED, Leader, TICK, now};
 use crate::cluster::{ApiError, optional, resource};
 use crate::snapshot::{DomainCounts, Node, NodeAbsence, ResourceKind};
@@ -79,11 +79,11 @@ impl Leader<'_> {
         }
     }
 
-    /// Those that are set aside with no move in the journal, as when that was deleted.
+    /// Those that are detached with no move in the journal, as when that was deleted.
     fn forgotten_pods(&self) -> Vec<PodVersion> {
         let journal = self.state.journal.load();
         let caches = self.caches.0.borrow();
-        let all = caches.iter().flat_map(|(namespace, cache)| cache.pods_set_aside(namespace));
+        let all = caches.iter().flat_map(|(namespace, cache)| cache.detached_pods(namespace));
         all.filter(|(uid, _)| journal.moves.iter().all(|one| one.uid != *uid)).map(|(_, pod)| pod).collect()
     }
 
@@ -153,14 +153,14 @@ impl Leader<'_> {
     fn observe(&self, entry: &MoveRecord) -> Option<Observation> {
         let switched_off = Some("rebalancing was switched off");
         if !self.state.view.rebalancing.borrow().contains(&entry.namespace) {
-            // Its pods are no longer watched, and the sweep takes back any that is set aside.
+            // Its pods are no longer watched, and the sweep takes back any that is detached.
             return Some(Observation { old_pod: OldPod::Gone, replacement: None, interruption: switched_off });
         }
         let cache = self.caches.get(&entry.namespace)?;
         let old = cache.pods.get(&*entry.pod).filter(|old| *old.uid == entry.uid && !old.progress.is_terminating);
         let old_pod = match old {
             None => OldPod::Gone,
-            Some(old) if old.shared_spec.set_aside_from.is_some() => OldPod::SetAside,
+            Some(old) if old.shared_spec.detached_from.is_some() => OldPod::Detached,
             Some(_) => OldPod::InPlace,
         };
         let replacement = self.replacement(entry, &cache);
@@ -168,9 +168,9 @@ impl Leader<'_> {
         let has_changed = self.with_followed(entry, |followed| followed.has_changed);
         let interruption = if !self.enforces_in(&entry.namespace) {
             switched_off
-        } else if has_changed && (old_pod == OldPod::SetAside || replacement.is_none()) {
+        } else if has_changed && (old_pod == OldPod::Detached || replacement.is_none()) {
             Some("the workload was scaled or rolled out meanwhile")
-        } else if old_pod == OldPod::SetAside && absence == Some(NodeAbsence::Cordoned) {
+        } else if old_pod == OldPod::Detached && absence == Some(NodeAbsence::Cordoned) {
             // `kubectl drain` refuses a pod that has no controller.
             Some("its node was cordoned")
         } else {
@@ -220,7 +220,7 @@ impl Leader<'_> {
         has_gained
     }
 
-    /// Any change of a Deployment whose pod is set aside counts. Otherwise only wanting fewer pods does.
+    /// Any change of a Deployment whose pod is detached counts. Otherwise only wanting fewer pods does.
     async fn has_workload_changed(&self, entry: &MoveRecord) -> Result<bool, ApiError> {
         #[derive(Deserialize)]
         struct Stored {

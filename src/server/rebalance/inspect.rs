@@ -141,7 +141,7 @@ impl<'a> Inspection<'a> {
             return Ok(());
         }
         if next.surges {
-            leader.check_setting_aside(pod, self.owner).await?;
+            leader.check_detaching(pod, self.owner).await?;
         }
         let requests = leader.try_replacement(pod, self.owner, self.controllers.first()).await?;
         self.vetted.insert(pod.uid.to_string(), requests);

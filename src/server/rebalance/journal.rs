@@ -19,7 +19,7 @@ use crate::server::state::State;
 use crate::text::json;
 use crate::workload::{Invalid, Kind, OwnerRef, PodTemplate, Selector, parse};
 
-/// Version 1 had only moves that evict first. Its release would forget a pod that is set aside, and so must not read this.
+/// Version 1 had only moves that evict first. Its release would forget a pod that is detached, and so must not read this.
 const VERSION: u32 = 2;
 const KEY: &str = "journal.json";
 const SHORTEST_BACKOFF: Duration = Duration::from_mins(1);

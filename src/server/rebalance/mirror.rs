@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::cached_pod::{CachedPod, SharedSpecJson};
-use super::set_aside::PodVersion;
+use super::detach::PodVersion;
 use crate::cluster::{ByNamespace, Mirror};
 use crate::server::view::View;
 use crate::snapshot::{Builder, Pod, Snapshot, WorkloadPods};
@@ -111,12 +111,12 @@ impl NamespaceCache {
             .map(|(name, cached_pod)| (&**name, cached_pod))
     }
 
-    pub fn pods_set_aside(&self, namespace: &str) -> Vec<(String, PodVersion)> {
-        if self.shared_specs.iter().all(|shared_spec| shared_spec.set_aside_from.is_none()) {
+    pub fn detached_pods(&self, namespace: &str) -> Vec<(String, PodVersion)> {
+        if self.shared_specs.iter().all(|shared_spec| shared_spec.detached_from.is_none()) {
             return Vec::new();
         }
         let each = self.pods.iter().filter_map(|(name, pod)| {
-            Some((pod.uid.to_string(), pod.version(namespace, name, pod.shared_spec.set_aside_from.as_ref()?)))
+            Some((pod.uid.to_string(), pod.version(namespace, name, pod.shared_spec.detached_from.as_ref()?)))
         });
         each.collect()
     }

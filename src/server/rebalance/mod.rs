@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! every replica:  access ─> journal ─> admission steers the replacement
-//!                 set_aside: takes back pods where the label has gone
+//!                 detach: takes back pods where the label has gone
 //! the leader:     mirror ─> review ─> deletion costs
 //!                             └─> begin: inspect, preflight, probe ─> journal ─> follow: moves ─> ending
 //! ```
@@ -11,6 +11,7 @@ mod access;
 mod begin;
 mod cached_pod;
 mod costs;
+mod detach;
 mod election;
 mod ending;
 mod follow;
@@ -21,7 +22,6 @@ mod moves;
 mod preflight;
 mod probe;
 mod review;
-mod set_aside;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -79,7 +79,7 @@ struct Leader<'a> {
 
 /// Never returns.
 pub async fn run(state: &State, leader_config: &LeaderConfig) {
-    tokio::join!(set_aside::sweep_unlabelled(state), Box::pin(while_asked(state, leader_config)));
+    tokio::join!(detach::sweep_unlabelled(state), Box::pin(while_asked(state, leader_config)));
 }
 
 /// While no namespace asks for rebalancing it makes no request, and so needs no permission.

@@ -6,7 +6,7 @@
 //!     └─────────────┴────────────┴───────────┴───────────┴──> TakingBack ──> the end
 //! ```
 //!
-//! A move leaves `Announced` when the old pod has been set aside or evicted. Only one that was set aside is taken back.
+//! A move leaves `Announced` when the old pod has been detached or evicted. Only one that was detached is taken back.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub struct Move {
 
 #[derive(Clone, Copy)]
 pub struct Limits {
-    /// For the old pod to be set aside or evicted.
+    /// For the old pod to be detached or evicted.
     pub start_by: Instant,
     /// For the replacement to become ready.
     pub ready_by: Instant,
@@ -54,7 +54,7 @@ pub struct Observation {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum OldPod {
     InPlace,
-    SetAside,
+    Detached,
     /// Or terminating.
     Gone,
 }
@@ -123,9 +123,9 @@ impl Move {
             self.since = Instant::now();
         }
         match &self.phase {
-            Phase::TakingBack(_) if seen.old_pod == OldPod::SetAside => Action::TakeBack,
+            Phase::TakingBack(_) if seen.old_pod == OldPod::Detached => Action::TakeBack,
             Phase::TakingBack(outcome) => Action::End(outcome.clone()),
-            Phase::Evicting(_) if seen.old_pod == OldPod::SetAside => Action::Evict,
+            Phase::Evicting(_) if seen.old_pod == OldPod::Detached => Action::Evict,
             Phase::Evicting(_) => seen.replacement.clone().map_or(Action::Wait, |new| Action::End(Outcome::Moved(new))),
             Phase::Announced | Phase::Creating | Phase::Starting | Phase::Soaking(_) => Action::Wait,
         }
@@ -141,14 +141,14 @@ impl Move {
             (Phase::Announced, OldPod::InPlace, _) if now <= self.limits.start_by => Phase::Announced,
             (Phase::Announced, OldPod::InPlace, _) => abandon("the pod was left where it is"),
             (_, OldPod::InPlace, _) => abandon("the pod was given back to its ReplicaSet"),
-            (_, OldPod::SetAside | OldPod::Gone, None) => self.follow_the_replacement(seen, now),
+            (_, OldPod::Detached | OldPod::Gone, None) => self.follow_the_replacement(seen, now),
         }
     }
 
     fn follow_the_replacement(&self, seen: &Observation, now: Instant) -> Phase {
         let fail = |failure| Phase::TakingBack(Outcome::Failed(failure, seen.replacement.clone()));
         // While the old pod can be taken back, there is no need to see how bad it gets.
-        let has_a_fallback = seen.old_pod == OldPod::SetAside;
+        let has_a_fallback = seen.old_pod == OldPod::Detached;
         let is_late = now > self.limits.ready_by;
         let elapsed = now - self.since;
         let Some(new) = &seen.replacement else {
@@ -172,7 +172,7 @@ impl Move {
 
 #[cfg(test)]
 mod tests {
-    use super::OldPod::{Gone, InPlace, SetAside};
+    use super::OldPod::{Detached, Gone, InPlace};
     use super::*;
 
     fn new(placement: Placement, is_ready: bool) -> Replacement {
@@ -214,27 +214,27 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_old_pod_goes_only_after_the_soak() {
-        assert_eq!(run(true, |at| (SetAside, Some(elsewhere(at >= 5)), None)).await, "35 Evict, 36 moved");
+        assert_eq!(run(true, |at| (Detached, Some(elsewhere(at >= 5)), None)).await, "35 Evict, 36 moved");
         assert_eq!(run(true, |at| (Gone, Some(elsewhere(at >= 5)), None)).await, "35 moved");
-        assert_eq!(run(true, |at| (SetAside, Some(elsewhere(at >= 99)), None)).await, "129 Evict, 130 moved");
+        assert_eq!(run(true, |at| (Detached, Some(elsewhere(at >= 99)), None)).await, "129 Evict, 130 moved");
     }
 
     #[tokio::test(start_paused = true)]
     async fn another_replacement_starts_the_soak_again() {
         let second = |at: u64| Replacement { uid: u8::from(at >= 20).to_string(), ..elsewhere(true) };
-        assert_eq!(run(true, |at| (SetAside, Some(second(at)), None)).await, "50 Evict, 51 moved");
+        assert_eq!(run(true, |at| (Detached, Some(second(at)), None)).await, "50 Evict, 51 moved");
     }
 
     #[tokio::test(start_paused = true)]
     async fn each_failure_takes_the_old_pod_back() {
-        let with = async |new: Option<Replacement>| run(true, |_| (SetAside, new.clone(), None)).await;
+        let with = async |new: Option<Replacement>| run(true, |_| (Detached, new.clone(), None)).await;
         assert_eq!(with(None).await, "16 TakeBack, 17 NotCreated");
         assert_eq!(with(Some(elsewhere(false))).await, "101 TakeBack, 102 NeverReady");
         assert_eq!(with(Some(new(Placement::Unschedulable, false))).await, "0 TakeBack, 1 Unschedulable");
         assert_eq!(with(Some(new(Placement::NoBetter("a".into()), false))).await, "0 TakeBack, 1 NoBetter");
-        let crashing = |at| (SetAside, Some(elsewhere(at < 29)), None);
+        let crashing = |at| (Detached, Some(elsewhere(at < 29)), None);
         assert_eq!(run(true, crashing).await, "29 TakeBack, 30 NoLongerReady");
-        let refused = run(false, |_| (SetAside, Some(elsewhere(true)), None)).await;
+        let refused = run(false, |_| (Detached, Some(elsewhere(true)), None)).await;
         assert_eq!(refused, "30 Evict, 91 TakeBack, 92 EvictionRefused");
     }
 
@@ -251,9 +251,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn it_can_end_early() {
         assert_eq!(run(true, |_| (InPlace, None, None)).await, "17 the pod was left where it is");
-        let scaled = |at| (SetAside, Some(elsewhere(true)), (at == 10).then_some("scaled"));
+        let scaled = |at| (Detached, Some(elsewhere(true)), (at == 10).then_some("scaled"));
         assert_eq!(run(true, scaled).await, "10 TakeBack, 11 scaled");
-        let by_hand = |at| (if at < 3 { SetAside } else { InPlace }, None, None);
+        let by_hand = |at| (if at < 3 { Detached } else { InPlace }, None, None);
         assert_eq!(run(true, by_hand).await, "3 the pod was given back to its ReplicaSet");
     }
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Leader;
 use super::access::is_allowed;
-use super::set_aside::template_hash;
+use super::detach::template_hash;
 use crate::analysis::rebalance::MoveBlocker;
 use crate::cluster::{ApiError, RawObject, resource};
 use crate::snapshot::{Pod, ResourceKind, Resources};
@@ -18,7 +18,7 @@ use crate::workload::{OwnerRef, PER_POD_LABELS, TEMPLATE_HASH_LABEL, ordinal, pa
 
 impl Leader<'_> {
     /// Whether the pod would keep serving without its `pod-template-hash`, and may lose that.
-    pub(super) async fn check_setting_aside(&self, pod: &Pod, replica_set: &OwnerRef) -> Result<(), MoveBlocker> {
+    pub(super) async fn check_detaching(&self, pod: &Pod, replica_set: &OwnerRef) -> Result<(), MoveBlocker> {
         let hash = template_hash(replica_set);
         let stored = self.stored_pod(pod).await?;
         if pod.labels.value(TEMPLATE_HASH_LABEL) != Some(hash)
@@ -46,7 +46,7 @@ impl Leader<'_> {
             .and_then(|cache| Some(cache.pods.get(&*pod.name)?.version(&pod.namespace, &pod.name, replica_set)));
         let version = version.ok_or_else(MoveBlocker::changing)?;
         version
-            .set_aside(self.cluster, true)
+            .detach(self.cluster, true)
             .await
             .map_err(|error| self.refused("its pod cannot be detached from its ReplicaSet", error))
     }

@@ -1,4 +1,4 @@
-//! Moves that start the replacement first, behind the fence. A pod that is set aside must never be forgotten.
+//! Moves that start the replacement first, behind the fence. A pod that is detached must never be forgotten.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -21,23 +21,23 @@ fn surging() -> Site {
     site
 }
 
-fn pods_set_aside(site: &Site) -> Vec<Value> {
+fn detached_pods(site: &Site) -> Vec<Value> {
     site.cluster.pods(NAMESPACE, "!pod-template-hash")
 }
 
-/// With a replacement that does not start. Returns the pod that is set aside.
+/// With a replacement that does not start. Returns the pod that is detached.
 fn begin_a_move(site: &Site) -> Value {
     site.cluster.set_start_up(None);
     site.label(Some("true"));
     site.cluster.expect_per_node(NAMESPACE, "", &[3, 1]);
-    pods_set_aside(site).remove(0)
+    detached_pods(site).remove(0)
 }
 
 #[track_caller]
 fn expect_as_before(site: &Site, old: &Value) {
     site.cluster.expect_per_node(NAMESPACE, "", &[3]);
     assert_eq!(site.cluster.get(&path_of(old))["metadata"]["ownerReferences"][0]["controller"], true);
-    assert_eq!((pods_set_aside(site).len(), site.removed("api")), (0, 0));
+    assert_eq!((detached_pods(site).len(), site.removed("api")), (0, 0));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_ready_replacement_is_the_one_to_go_when_the_move_ends_early() {
 }
 
 #[test]
-fn nothing_is_set_aside_that_would_stop_serving_or_not_be_replaced() {
+fn nothing_is_detached_that_would_stop_serving_or_not_be_replaced() {
     let site = surging();
     let hash = site.cluster.pods(NAMESPACE, "")[0]["metadata"]["labels"]["pod-template-hash"].clone();
     let spec = json!({"selector": {"pod-template-hash": hash}, "ports": [{"port": 80}]});

@@ -1,4 +1,4 @@
-//! Setting a pod aside, so that its ReplicaSet replaces it while it serves, and giving it back.
+//! Detaching a pod, so that its ReplicaSet replaces it while it serves, and giving it back.
 //!
 //! Such a pod is known by its own metadata, so it is found again whatever has become of the journal or the label.
 
@@ -22,7 +22,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
 const PAGE: u32 = 250;
-/// A leader that has not yet seen a label go may set one more pod aside.
+/// A leader that has not yet seen a label go may detach one more pod.
 const SECOND_LOOK: Duration = Duration::from_secs(10);
 
 /// One version of a ReplicaSet's pod.
@@ -33,13 +33,13 @@ pub struct PodVersion {
     pub replica_set: OwnerRef,
 }
 
-/// A Deployment ends a ReplicaSet's name with it, so a pod that is set aside need not remember it.
+/// A Deployment ends a ReplicaSet's name with it, so a pod that is detached need not remember it.
 pub fn template_hash(replica_set: &OwnerRef) -> &str {
     replica_set.name.rsplit('-').next().unwrap_or_default()
 }
 
 impl PodVersion {
-    pub async fn set_aside(&self, cluster: &Cluster, dry_run: bool) -> Result<(), ApiError> {
+    pub async fn detach(&self, cluster: &Cluster, dry_run: bool) -> Result<(), ApiError> {
         self.patch(cluster, None, dry_run).await
     }
 
@@ -129,7 +129,7 @@ async fn sweep_once(state: &State, namespace: Option<&str>) -> Result<(), ApiErr
     let mut found = Vec::new();
     let each = |pod: &RawObject, _| {
         if let Ok(Stored { metadata }) = parse(pod.json())
-            && let Some(replica_set) = metadata.set_aside_from().cloned()
+            && let Some(replica_set) = metadata.detached_from().cloned()
             && !state.view.rebalancing.borrow().contains(&metadata.namespace)
         {
             let Metadata { namespace, name, resource_version, .. } = metadata;
