@@ -71,7 +71,7 @@ impl AuditCommand {
         let bar = progress::bar()?;
         let (audit, namespace) = self.audit(&bar).await?;
         bar.finish_and_clear();
-        let access = self.common.access();
+        let access = self.common.cluster.access();
 
         let shown = if self.target.is_some() { Shown::All } else { self.verbosity.shown() };
         match self.output.unwrap_or(Format::Text) {
@@ -97,7 +97,7 @@ impl AuditCommand {
         ensure!(!reads_input, "--listen reads its input for each audit, so that cannot be standard input (-)");
         load_policy(self.common.policy.as_deref()).context("--policy")?;
         if !self.dump.is_given() {
-            self.common.access().connect().await?;
+            self.common.cluster.access().connect().await?;
         }
         start_logging(LogFormat::Text, Level::INFO);
         let audit = async || Ok(self.audit(&ProgressBar::hidden()).await?.0);

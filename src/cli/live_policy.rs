@@ -18,7 +18,7 @@ impl LivePolicy {
     /// That of `--policy`, or else the installed one, or else the defaults.
     pub async fn connect(common: &Common) -> Result<Self> {
         let policy = load_policy(common.policy.as_deref()).context("--policy")?;
-        let cluster = common.access().connect().await?;
+        let cluster = common.cluster.access().connect().await?;
         if common.policy.is_some() {
             return Ok(Self { cluster, policy, unchecked: None });
         }

@@ -64,6 +64,12 @@ struct Common {
     /// A policy file [default: the defaults; for audit and drill, the installed policy]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+}
+
+#[derive(Args)]
+struct ClusterFlags {
     /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -72,7 +78,7 @@ struct Common {
     context: Option<String>,
 }
 
-impl Common {
+impl ClusterFlags {
     fn access(&self) -> Access {
         Access { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }

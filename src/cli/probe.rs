@@ -1,6 +1,5 @@
 //! `spreadguard probe`.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -9,8 +8,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep};
 
-use super::{Status, emit, stdout_page};
-use crate::cluster::Access;
+use super::{ClusterFlags, Status, emit, stdout_page};
 use crate::names::MODE_LABEL;
 use crate::render::PLAIN;
 use crate::server::{ProbeAnswer, is_allowed, probe};
@@ -31,17 +29,13 @@ pub struct ProbeCommand {
     /// A namespace that is labelled spreadguard.io/mode=enforce [default: the context's]
     #[arg(short, long, value_name = "NS", value_parser = super::object_name)]
     namespace: Option<String>,
-    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context [default: its current one]
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    cluster: ClusterFlags,
 }
 
 impl ProbeCommand {
     pub async fn run(self) -> Result<Status> {
-        let cluster = Access { kubeconfig: self.kubeconfig, context: self.context }.connect().await?;
+        let cluster = self.cluster.access().connect().await?;
         let name = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
         let namespaces: Api<Namespace> = Api::all(cluster.client.clone());
         let namespace = cluster.send("get namespaces", namespaces.get(&name)).await?;

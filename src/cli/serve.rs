@@ -72,7 +72,7 @@ impl Serve {
             "--ca-lifetime must be at least three times --cert-lifetime"
         );
         start_logging(self.log_format, self.log_level);
-        let cluster = self.common.access().connect().await?;
+        let cluster = self.common.cluster.access().connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.client.default_namespace().to_owned());
         let registration = self.webhook_config.map(Registration);
         let tls = match self.tls_cert.zip(self.tls_key) {

@@ -92,7 +92,7 @@ impl InputFlags {
         ensure!(from_input.count() < 2, "standard input (-) can only be read once");
         let policy = load_policy(self.common.policy.as_deref()).context("--policy")?;
         let cluster = match nodes {
-            [] => Some(self.common.access().connect().await.context("no --nodes file, and no cluster to ask")?),
+            [] => Some(self.common.cluster.access().connect().await.context("no --nodes file, and no cluster to ask")?),
             _ => None,
         };
         let namespace = self.namespace.as_deref().or(cluster.as_ref().map(|one| one.client.default_namespace()));
