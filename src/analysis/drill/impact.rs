@@ -56,6 +56,9 @@ pub struct WorkloadImpact {
     /// In an upgrade, the nodes whose drain is its worst moment.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub drained_nodes: Vec<String>,
+    /// Whether it fails only once those nodes are replaced.
+    #[serde(skip)]
+    pub fails_on_replacement: bool,
     /// Whether it failed in the run that its counts are from.
     #[serde(skip)]
     pub has_failed: bool,
@@ -146,6 +149,7 @@ impl WorkloadImpact {
             let nodes =
                 run.simulation.topology.none().with(pods.into_iter().map(|position| evicted_pods[position].node));
             self.drained_nodes = nodes.iter().map(|node| node.name.to_string()).collect();
+            self.fails_on_replacement = moment == Moment::NodesReplaced;
         }
         faults.dedup_by(|next, first| {
             evicted_pods[*first].is_like(&evicted_pods[*next]) && run.steps[*first] == run.steps[*next]
@@ -275,6 +279,7 @@ fn outline(run: &DrillRun, workload: usize, live: &LiveCluster) -> WorkloadImpac
         advice: None,
         failed_runs: 0,
         drained_nodes: Vec::new(),
+        fails_on_replacement: false,
         has_failed: false,
         why_blocked: None,
         before: None,

@@ -21,9 +21,11 @@ pub(super) fn condition(drill: &Drill, impact: &WorkloadImpact) -> String {
         let verb = if names.len() == 1 { singular } else { plural };
         (!names.is_empty()).then(|| format!("{} {verb}", listing(&names, names.len())))
     };
+    let verbs =
+        if impact.fails_on_replacement { ["is replaced", "are replaced"] } else { ["is drained", "are drained"] };
     let clauses = [
         clause(drill.losses.iter().map(String::as_str).collect(), ["fails", "fail"]),
-        clause(drained_nodes(drill, impact), ["is drained", "are drained"]),
+        clause(drained_nodes(drill, impact), verbs),
     ];
     let clauses: Vec<String> = clauses.into_iter().flatten().collect();
     if clauses.is_empty() { "during the upgrade".to_owned() } else { format!("if {}", clauses.join(" and ")) }
