@@ -1,4 +1,4 @@
-# Both judge whole folders and not the changed files, since a workload is judged with its budget and its siblings.
+# Both judge whole folders and not the changed files, since a workload is judged with its PodDisruptionBudget and its siblings.
 # Name your own folders and nodes in `args`; see docs/git.md.
 - id: spreadguard
   name: spreadguard preview
@@ -10,7 +10,7 @@
   pass_filenames: false
 - id: spreadguard-fix
   name: spreadguard fix
-  description: Writes the repairs into the manifests.
+  description: Writes the fixes into the manifests.
   entry: spreadguard fix --allow-empty
   args: [--filename, ., --nodes, nodes.yaml]
   language: script
