@@ -45,10 +45,14 @@ fn rehearse_and_perform(case: &mut Case, policy: &str) -> (String, bool) {
         "with the nodes that it adds".clone_into(&mut verdict);
     }
     let has_more_nodes = order.len() > case.nodes.len();
+    let workloads = report["workloads"].as_array().unwrap();
+    // Such an upgrade does finish, so it is counted apart.
+    if verdict == "unsafe" && !workloads.iter().any(is_stuck) {
+        "unsafe only for a quorum".clone_into(&mut verdict);
+    }
     if has_more_nodes {
         case.wait_until(|| false);
     }
-    let workloads = report["workloads"].as_array().unwrap();
     let is_promised = code == 0 || (has_more_nodes && workloads.iter().all(has_only_doubts_of_order));
 
     case.rng.shuffle(&mut order);
@@ -68,7 +72,14 @@ fn rehearse_and_perform(case: &mut Case, policy: &str) -> (String, bool) {
             assert!(!is_worse, "{}: {words}, in the order {order:?}: {fewest:?} were ready\n{impact}", case.namespace);
         }
     }
+    if verdict == "unsafe" && outcome.is_ok() {
+        println!("{}: {words} was called unsafe, and finished in the order {order:?}\n{out}", case.namespace);
+    }
     (verdict, outcome.is_ok())
+}
+
+fn is_stuck(impact: &Value) -> bool {
+    impact["blockedBy"] != json!([]) || ["pending", "notCreated"].iter().any(|count| impact[count] != 0)
 }
 
 fn has_only_doubts_of_order(impact: &Value) -> bool {
