@@ -16,11 +16,13 @@ pub fn of(assessment: &Assessment) -> Vec<String> {
     let findings = firsts.into_iter().chain(repeats).map(|index| all[index].to_string());
     let mut warnings: Vec<String> = plan.notes.iter().cloned().chain(findings).map(|text| line(&text)).collect();
 
-    let mut bytes_left = TOTAL - EACH;
-    let fitting = warnings
-        .iter()
-        .take_while(|warning| bytes_left.checked_sub(warning.len()).map(|left| bytes_left = left).is_some())
-        .count();
+    // One line's bytes are kept for the count of those that do not fit.
+    let mut fitting = 0;
+    let mut bytes = EACH;
+    while fitting < warnings.len() && bytes + warnings[fitting].len() <= TOTAL {
+        bytes += warnings[fitting].len();
+        fitting += 1;
+    }
     if fitting < warnings.len() {
         let more = warnings.len() - fitting;
         warnings.truncate(fitting);
