@@ -48,6 +48,10 @@ fn the_whole_json_is_the_same_from_the_api_server_and_from_a_dump() {
     cluster.cordon("worker-3", true);
     // The controllers have yet to count the pods, and the scheduler to see the cordon.
     (0..8).for_each(|_| let_watches_catch_up());
+    // Nothing may change between the dumps and the commands that read the API server.
+    cluster.scheduler().signal("STOP");
+    cluster.controller_manager().signal("STOP");
+    let_watches_catch_up();
 
     let policy = cluster.write("policy.yaml", "{}");
     let dumps = [cluster.dump_as_lists(), cluster.dump_as_yaml()];

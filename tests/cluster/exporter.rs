@@ -53,9 +53,11 @@ fn it_follows_the_cluster_and_keeps_the_last_good_audit() {
 
     let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/spreadguard-audit";
     let mut granted = cluster.get(binding);
+    // The first audit may have failed too, if it began before the API server had seen the binding.
+    let logged_before = exporter.log().len();
     cluster.delete(binding);
     eventually("a failed audit", || {
-        exporter.log().contains("is still served").then_some(()).ok_or_else(|| exporter.log())
+        exporter.log()[logged_before..].contains("is still served").then_some(()).ok_or_else(|| exporter.log())
     });
     let last_good = wait_for(&outages(1));
     assert!(!last_good.contains(&format!("{LAST_SUCCESS}0")));
