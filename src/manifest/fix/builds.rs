@@ -264,11 +264,11 @@ impl Fixer<'_> {
     }
 
     /// The patches' files, and then the kustomization that lists them.
-    fn patches_of(&self, expectation: &Expectation, fixes: &[usize]) -> Result<Vec<Change>, Remark> {
+    fn patches_of(&self, expectation: &Expectation, positions: &[usize]) -> Result<Vec<Change>, Remark> {
         let folder = expectation.build.folder();
         let mut kustomization = None;
         let mut patches: Vec<KustomizePatch> = Vec::new();
-        for PlannedFix { workload: (fixed, origin), way, .. } in fixes.iter().map(|at| &self.fixes[*at]) {
+        for PlannedFix { workload: (fixed, origin), way, .. } in positions.iter().map(|at| &self.fixes[*at]) {
             let (Some(built), Some(template_patch), Way::Patch(form)) = (&origin.built, fixed.template_patch(), way)
             else {
                 continue;

@@ -70,9 +70,9 @@ fn rewritten<'a>(
     templates::check(source)?;
     protection::check_is_not_encrypted(source)?;
     let mut by_document: BTreeMap<usize, Vec<(&Origin, &TemplatePatch)>> = BTreeMap::new();
-    template_patches.for_each(|(origin, template_patch)| {
-        by_document.entry(origin.document).or_default().push((origin, template_patch))
-    });
+    for (origin, template_patch) in template_patches {
+        by_document.entry(origin.document).or_default().push((origin, template_patch));
+    }
     let new = rewrite(source, by_document.keys().copied(), |position, document| {
         for (origin, template_patch) in &by_document[&position] {
             if let Some(object) = origin.find_mut(document) {
