@@ -175,10 +175,12 @@ impl<'a> Rehearsal<'a> {
 
 /// An evicted pod that can run only on one of `nodes` is a fault as soon as that node has been deleted.
 fn note_pods_tied_to<'a>(nodes: &[usize], run: &DrillRun<'a, '_>, event: &Disruption<'a>, outcomes: &mut Outcomes<'a>) {
-    let mut evicted_pods = run.evictions.evicted_pods.iter().enumerate();
-    if evicted_pods
-        .any(|(position, evicted)| nodes.contains(&evicted.node) && Moment::NodesReplaced.is_fault(run, position))
-    {
+    let is_tied = |position: usize| {
+        run.steps[position] == PodState::Gone
+            && nodes.contains(&run.evictions.evicted_pods[position].node)
+            && run.is_tied_to_a_deleted_node(position)
+    };
+    if (0..run.steps.len()).any(is_tied) {
         outcomes.note(run, event, Moment::NodesReplaced);
     }
 }
