@@ -109,6 +109,29 @@ fn a_ready_replacement_is_the_one_to_go_when_the_move_ends_early() {
 }
 
 #[test]
+fn a_second_replacement_gets_the_lowest_deletion_cost_too() {
+    let site = surging();
+    begin_a_move(&site);
+    // Only the first replacement is kept off the old pod's node.
+    let taints = json!([{"key": "full", "effect": "NoSchedule"}]);
+    site.cluster.patch("/api/v1/nodes/big", &json!({"spec": {"taints": taints}}));
+    let marked_pod = |other_than: &Value| {
+        eventually("a replacement with the lowest cost", || {
+            let is_marked = |pod: &Value| {
+                pod["metadata"]["name"] != other_than["metadata"]["name"]
+                    && pod["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] == "-1000000"
+            };
+            let marked = site.cluster.pods(NAMESPACE, "").into_iter().find(is_marked);
+            marked.ok_or_else(|| format!("the costs are {:?}", site.costs()))
+        })
+    };
+    let first = marked_pod(&Value::Null);
+    site.cluster.delete(&path_of(&first));
+    assert_ne!(marked_pod(&first)["spec"]["nodeName"], "big");
+    eventually_equal("a single move", &1, || site.messages("MovingPod").len());
+}
+
+#[test]
 fn nothing_is_detached_that_would_stop_serving_or_not_be_replaced() {
     let site = surging();
     let hash = site.cluster.pods(NAMESPACE, "")[0]["metadata"]["labels"]["pod-template-hash"].clone();

@@ -26,7 +26,8 @@ pub struct Followed {
     life: Move,
     next_request: Instant,
     has_changed: bool,
-    is_replacement_marked: bool,
+    /// The one that has the lowest deletion cost. If it is deleted, the next one needs that too.
+    marked_replacement: Option<String>,
     /// By the replacement's node, whether that is a better place.
     gains: HashMap<String, bool>,
 }
@@ -45,7 +46,7 @@ impl Followed {
             life: Move::new(limits),
             next_request: Instant::now(),
             has_changed: false,
-            is_replacement_marked: false,
+            marked_replacement: None,
             gains: HashMap::new(),
         }
     }
@@ -138,14 +139,16 @@ impl Leader<'_> {
     }
 
     async fn mark_replacement(&self, entry: &MoveRecord, name: &str) {
-        if entry.surge.is_none() || self.with_followed(entry, |followed| followed.is_replacement_marked) {
+        let is_marked = self.with_followed(entry, |followed| followed.marked_replacement.as_deref() == Some(name));
+        if entry.surge.is_none() || is_marked {
             return;
         }
         let cache = self.caches.get(&entry.namespace);
         let write = cache.and_then(|cache| Write::lowest(name, cache.pods.get(name)?, &entry.owner.uid));
-        if let Some(write) = write {
-            let is_done = self.write_cost(&entry.namespace, &write).await;
-            self.with_followed(entry, |followed| followed.is_replacement_marked = is_done);
+        if let Some(write) = write
+            && self.write_cost(&entry.namespace, &write).await
+        {
+            self.with_followed(entry, |followed| followed.marked_replacement = Some(name.to_owned()));
         }
     }
 
