@@ -51,6 +51,12 @@ pub fn count_with_verb(number: usize, noun: &str, [singular, plural]: [&str; 2])
     format!("{} {}", count(number, noun), if number == 1 { singular } else { plural })
 }
 
+/// Such as "rack b". A value that says what it is, such as "rack-b", stands by itself.
+pub fn domain_name(level: &str, value: &str) -> String {
+    let says_what_it_is = value.strip_prefix(level).is_some_and(|rest| rest.starts_with(|c: char| !c.is_alphabetic()));
+    if says_what_it_is { value.to_owned() } else { format!("{level} {value}") }
+}
+
 /// "a", "a and b", or "a, b, c and 4 more". `names` are the first of `total`.
 pub fn listing(names: impl IntoIterator<Item = impl Display>, total: usize) -> String {
     listing_with("and", names, total)
@@ -100,6 +106,12 @@ mod tests {
     #[test]
     fn escapes_controls_and_direction_overrides() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn a_domain_is_named_with_its_level_once() {
+        let names = ["b", "rack-b", "rack7", "rackspace"].map(|value| domain_name("rack", value));
+        assert_eq!(names, ["rack b", "rack-b", "rack7", "rack rackspace"]);
     }
 
     #[test]

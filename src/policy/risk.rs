@@ -9,6 +9,7 @@ use super::levels::WorkloadLevels;
 use super::{Availability, RunningPods, Service, Settings};
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{DomainCounts, LevelKind, Nodes, Pod, Topology};
+use crate::text::domain_name;
 use crate::workload::PodTemplate;
 
 /// Worst first. A node fails far more often than a zone.
@@ -182,7 +183,7 @@ impl Risk {
             Loss::Most if self.replicas_there * 2 == self.desired => "half of its replicas",
             Loss::Most => "most of its replicas",
         };
-        format!("loses {what} if {} {} fails", self.unit(), self.domain)
+        format!("loses {what} if {} fails", domain_name(self.unit(), &self.domain))
     }
 }
 

@@ -15,7 +15,7 @@ use super::page::unbroken;
 use super::{DIM, PLAIN, Page};
 use crate::analysis::{NodeLayout, NodeReplicas, ReplicasByNode};
 use crate::snapshot::{Level, NodeAbsence};
-use crate::text::{count, listing_with, shorten};
+use crate::text::{count, domain_name, listing_with, shorten};
 
 const MOST_ROWS: usize = 6;
 const MOST_IN_A_ROW: usize = 6;
@@ -113,11 +113,6 @@ pub(super) fn by_node(page: &mut Page, tally: &ReplicasByNode) -> String {
     cells.iter().map(|cell| unbroken(&page.with_short_names(cell))).collect::<Vec<_>>().join("   ")
 }
 
-/// Such as "rack b". A value that says what it is, such as "rack-b", stands by itself.
-pub(super) fn domain_name(level: &Level, value: &str) -> String {
-    if value.starts_with(level.name()) { value.to_owned() } else { format!("{} {value}", level.name()) }
-}
-
 fn label<'a>(layout: &'a NodeLayout, node: &NodeReplicas, level: &Level) -> Option<&'a str> {
     layout.topology.node(&node.name)?.label(&level.key)
 }
@@ -135,7 +130,7 @@ fn by_place<'a>(
         let mut place = Place::new();
         for level in levels {
             place.push(match label(layout, node, level) {
-                Some(value) => domain_name(level, value),
+                Some(value) => domain_name(level.name(), value),
                 None => format!("no {}", level.name()),
             });
             let (is_in_focus, replicas) = weights.entry(place.clone()).or_default();
@@ -179,7 +174,7 @@ fn empty_domains(tally: &ReplicasByNode, layout: &NodeLayout, levels: &[&Level])
             nodes.into_iter().filter_map(|node| label(layout, node, level)).collect()
         };
         let unused = &domains(empty) - &domains(occupied);
-        let names = listing_with("or", unused.iter().map(|value| domain_name(level, value)), unused.len());
+        let names = listing_with("or", unused.iter().map(|value| domain_name(level.name(), value)), unused.len());
         (!unused.is_empty()).then(|| format!("no replica in {names}"))
     })
 }

@@ -4,6 +4,7 @@ use super::restart::RestartOutcome;
 use crate::analysis::WorkloadReport;
 use crate::policy::risk::Risk;
 use crate::snapshot::Snapshot;
+use crate::text::domain_name;
 use crate::workload::Mode;
 
 const MOST_DELETIONS: usize = 10;
@@ -111,9 +112,8 @@ impl AdviceInput<'_> {
         let namespace = &self.entry.namespace;
         match (self.risk.filter(|risk| risk.is_pinned_by_volumes), &self.outcome, &self.replacing) {
             (Some(risk), ..) => Some(format!(
-                "their volumes pin them to {} {}, so move one member's data at a time",
-                risk.unit(),
-                risk.domain
+                "their volumes pin them to {}, so move one member's data at a time",
+                domain_name(risk.unit(), &risk.domain)
             )),
             _ if needs_admission && self.snapshot.excludes(namespace) => {
                 Some(format!("the webhook is not called for {namespace}, so make the change in the manifest"))

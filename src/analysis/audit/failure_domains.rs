@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::policy::Policy;
 use crate::snapshot::{Discovery, Level, LevelKind, LevelSource, Topology};
+use crate::text::domain_name;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -47,7 +48,7 @@ pub fn rows(topology: &Topology, discovery: &Discovery) -> (Vec<LevelRow>, Optio
     let why_none = if !rows.is_empty() || topology.len() < 2 {
         None
     } else if let Some((kind, value)) = topology.common_domain(discovery) {
-        Some(NoLevel::AllShare(format!("{} {value}", kind.word().unwrap_or_default())))
+        Some(NoLevel::AllShare(domain_name(kind.word().unwrap_or_default(), value)))
     } else if !discovery.is_on {
         Some(NoLevel::DiscoveryOff)
     } else if levels.is_empty() {

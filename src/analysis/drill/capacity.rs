@@ -13,6 +13,7 @@ use super::run::{DrillRun, PodState};
 use crate::analysis::LiveCluster;
 use crate::limits;
 use crate::snapshot::{DomainCounts, Level, Nodes, Snapshot, WorkloadRef};
+use crate::text::domain_name;
 
 /// At each step, so many kinds of node are tried.
 const CANDIDATES: usize = 4;
@@ -166,7 +167,7 @@ pub(super) fn fewest_nodes(
 
     let each = counts.into_iter().filter(|(_, count)| *count > 0).map(|(original, count)| {
         let node = topology.node_at(original);
-        let domains = levels.iter().filter_map(|level| Some(format!("{} {}", level.name(), node.label(&level.key)?)));
+        let domains = levels.iter().filter_map(|level| Some(domain_name(level.name(), node.label(&level.key)?)));
         NodesToAdd { like: node.name.to_string(), count, domains: domains.collect() }
     });
     Some((each.collect(), trial))

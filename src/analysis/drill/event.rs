@@ -8,7 +8,7 @@ use crate::policy::levels;
 use crate::scheduler::SimulatedCluster;
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{LevelKind, NodeAbsence, Nodes, Topology};
-use crate::text::nearest;
+use crate::text::{domain_name, nearest};
 
 #[derive(Clone)]
 pub struct Disruption<'a> {
@@ -155,10 +155,10 @@ impl<'a> Disruption<'a> {
     fn losing(mut self, topology: &'a Topology, key: &str, value: &str) -> Self {
         self.add_flag(&format!("--lose {key}={value}"));
         if let Some(level) = LevelKind::of(key).and_then(LevelKind::word) {
-            self.domains.push(format!("{level} {value}"));
-            self.losses.push(format!("{level} {value}"));
+            self.domains.push(domain_name(level, value));
+            self.losses.push(domain_name(level, value));
         } else if key == HOSTNAME {
-            self.losses.push(format!("node {value}"));
+            self.losses.push(domain_name("node", value));
         } else {
             self.losses.push(format!("{key}={value}"));
         }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use crate::analysis::audit::{Audit, DomainLoss, Outage};
-use crate::render::picture::domain_name;
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Level, Node, NodeAbsence};
+use crate::text::domain_name;
 
 /// In a larger cluster, the domains whose loss causes no outage are folded away.
 const MOST_NODES_UNFOLDED: usize = 60;
@@ -69,7 +69,7 @@ impl<'a> MapBuilder<'a> {
         let mut domains = Vec::new();
         for (value, nodes) in by_value {
             let value = value.unwrap_or_default();
-            let domain = Domain { name: domain_name(level, value), ..self.marked(&level.key, value) };
+            let domain = Domain { name: domain_name(level.name(), value), ..self.marked(&level.key, value) };
             domains.push(self.holding(domain, self.divide(&nodes, narrower)));
         }
         domains.extend(self.divide(&unlabelled, narrower));
