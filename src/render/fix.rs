@@ -3,7 +3,7 @@
 use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, findings, footer, template_diff};
 use crate::analysis::fix::FixedWorkload;
 use crate::manifest::fix::File;
-use crate::text::count;
+use crate::text::{count, count_with_verb};
 
 #[derive(Default)]
 pub struct FixReport {
@@ -25,29 +25,18 @@ pub enum Tense {
 pub fn render(mut page: Page, report: &FixReport) -> String {
     let all = || report.files.iter().flat_map(|file| &file.workloads).map(|(workload, _)| workload);
     let verb = if report.tense == Tense::Did { "fixed" } else { "would be fixed" };
-    let mut fixed = Vec::new();
-    let mut unwritten = 0;
-    for file in &report.files {
-        let patched = file.workloads.iter().map(|(workload, _)| workload).filter(|one| one.template_patch().is_some());
-        if let Some(why) = &file.left_whole
-            && file.template_patches().next().is_some()
-        {
-            page.gap();
-            page.line(0, BAD, format!("Not edited: {why}. Make these changes by hand:"));
-            unwritten += patched.inspect(|one| by_hand(&mut page, one)).count();
-            page.gap();
-            continue;
-        }
-        for one in patched {
-            page.line(0, STRONG, format!("{}: {} {verb}", file.source.name, one.entry.title()));
-            fixes(&mut page, one, 1);
-            fixed.push(one);
-        }
-    }
+    let patches_in = |is_left_whole: bool| -> usize {
+        let files = report.files.iter().filter(|file| file.left_whole.is_some() == is_left_whole);
+        files.map(|file| file.template_patches().count()).sum()
+    };
+    let (fixed, unwritten) = (patches_in(false), patches_in(true));
     if all().next().is_some() {
+        let with_findings_left = all().filter(|one| one.entry.faults().next().is_some()).count();
+        answer(&mut page, report.tense, fixed, unwritten, with_findings_left);
+        report.files.iter().for_each(|file| changes(&mut page, file, verb));
         let lead = format!("{} on {}", count(all().count(), "workload"), count(report.nodes, "node"));
-        let others = all().count() - fixed.len() - unwritten;
-        footer::counts(&mut page, &lead, &[(fixed.len(), verb), (unwritten, "not written"), (others, "unchanged")]);
+        let others = all().count() - fixed - unwritten;
+        footer::counts(&mut page, &lead, &[(fixed, verb), (unwritten, "not written"), (others, "unchanged")]);
     }
     footer::policies(&mut page, all().map(|one| &one.entry));
     footer::unchecked(&mut page, &report.unchecked, all().map(|one| &one.entry), Shown::ForAction);
@@ -57,11 +46,47 @@ pub fn render(mut page: Page, report: &FixReport) -> String {
         page.line(0, PLAIN, format!("{ownership} If a node is full, pods may stay Pending."));
         page.line(0, PLAIN, "With a policy of `remedy: soft`, fix adds none.");
     }
-    if !fixed.is_empty() {
+    if fixed > 0 {
         page.line(0, DIM, "Applying a changed pod template rolls its pods.");
     }
     for_the_author(&mut page, all());
     page.finish()
+}
+
+fn answer(page: &mut Page, tense: Tense, fixed: usize, unwritten: usize, with_findings_left: usize) {
+    let mut sentences = vec![match (fixed, tense) {
+        (0, Tense::Did) => "No workload was changed.".to_owned(),
+        (0, Tense::Would) => "No workload would be changed.".to_owned(),
+        (_, Tense::Did) => format!("{} fixed.", count_with_verb(fixed, "workload", ["was", "were"])),
+        (_, Tense::Would) => format!("{} would be fixed.", count(fixed, "workload")),
+    }];
+    if unwritten > 0 {
+        sentences.push(format!("The change for {} has to be made by hand.", count(unwritten, "workload")));
+    }
+    if with_findings_left > 0 {
+        let workloads = count_with_verb(with_findings_left, "workload", ["has", "have"]);
+        sentences.push(format!("{workloads} a finding for which there is no automatic fix."));
+    }
+    let style = if unwritten + with_findings_left == 0 { GOOD } else { BAD };
+    page.line(0, style.bold(), sentences.join(" "));
+    page.gap();
+}
+
+fn changes(page: &mut Page, file: &File, verb: &str) {
+    let patched = file.workloads.iter().map(|(workload, _)| workload).filter(|one| one.template_patch().is_some());
+    if let Some(why) = &file.left_whole
+        && file.template_patches().next().is_some()
+    {
+        page.gap();
+        page.line(0, BAD, format!("Not edited: {why}. Make these changes by hand:"));
+        patched.for_each(|one| by_hand(page, one));
+        page.gap();
+        return;
+    }
+    for one in patched {
+        page.line(0, STRONG, format!("{}: {} {verb}", file.source.name, one.entry.title()));
+        fixes(page, one, 1);
+    }
 }
 
 fn fixes(page: &mut Page, one: &FixedWorkload, depth: usize) {

@@ -28,7 +28,10 @@ fn fixes_the_examples_in_place_once() {
 
     let inode = || repository.path("apps/api.yaml").metadata().unwrap().ino();
     let (before, again) = (inode(), repository.run("fix -f apps"));
-    assert_eq!((again.code, again.out.as_str(), inode()), (0, "3 workloads on 4 nodes: 3 unchanged\n", before));
+    assert_eq!(
+        (again.code, again.out.as_str(), inode()),
+        (0, "No workload was changed.\n\n3 workloads on 4 nodes: 3 unchanged\n", before)
+    );
     assert_eq!(repository.run("fix -f apps --diff").code, 0);
     assert_eq!(repository.run("preview -f apps").code, 0);
 }
@@ -205,7 +208,7 @@ fn what_is_not_safe_to_edit_is_left_whole_with_the_lines_to_add() {
         );
         out
     });
-    let reasons = reports[1..].iter().map(|report| report.lines().next().unwrap());
+    let reasons = reports[1..].iter().map(|report| report.lines().find(|line| line.starts_with("Not edited")).unwrap());
     insta::assert_snapshot!([&*reports[0]].into_iter().chain(reasons).collect::<Vec<_>>().join("\n"));
 }
 
@@ -233,7 +236,7 @@ fn a_file_that_changes_meanwhile_is_left_whole() {
     nodes.write_all(project_text("examples/nodes.yaml").as_bytes()).unwrap();
     drop(nodes);
     let report = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
-    assert!(report.starts_with("Not edited: apps/web.yaml: it has changed since it was read"), "{report}");
+    assert!(report.contains("Not edited: apps/web.yaml: it has changed since it was read"), "{report}");
     assert_eq!((repository.read("apps/web.yaml"), repository.path("apps").read_dir().unwrap().count()), (edited, 3));
 }
 
