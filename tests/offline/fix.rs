@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::io::Write as _;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -161,6 +161,17 @@ fn keeps_the_mode_and_a_link_and_leaves_nothing_behind() {
     assert_eq!(repository.path("apps/api.yaml").metadata().unwrap().mode() & 0o777, 0o640);
     assert!(repository.path("apps/also.yaml").is_symlink() && repository.read("apps/api.yaml") != example("api"));
     assert_eq!(repository.path("apps").read_dir().unwrap().count(), 4);
+}
+
+#[test]
+#[ignore = "needs root, to give a file to another user"]
+fn keeps_the_owner() {
+    let repository = Repository::new();
+    chown(repository.path("apps/api.yaml"), Some(1234), Some(5678)).unwrap();
+    repository.run("fix -f apps");
+    assert_ne!(repository.read("apps/api.yaml"), example("api"));
+    let saved = repository.path("apps/api.yaml").metadata().unwrap();
+    assert_eq!((saved.uid(), saved.gid()), (1234, 5678));
 }
 
 #[test]
