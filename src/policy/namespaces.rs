@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::settings::{Owners, Rebalance, RemedyStyle, Rescue, Rules, SchedulerName, Settings, TopologySettings};
 use super::syntax;
-use crate::workload::{Invalid, NAME_LABEL, Namespace, Selector, is_dns_name, parse, validate};
+use crate::workload::read::parse_policy;
+use crate::workload::{Invalid, NAME_LABEL, Namespace, Selector, is_dns_name, validate};
 
 const NAMESPACES: &str = "namespaces";
 
@@ -62,7 +63,7 @@ pub struct NamespaceEntry {
 
 impl Policy {
     pub fn read(document: &Value) -> Result<Self, Invalid> {
-        let mut general: Settings = parse(&document.to_string())?;
+        let mut general: Settings = parse_policy(&document.to_string())?;
         let each = std::mem::take(&mut general.namespaces).into_iter().enumerate().map(|(index, entry)| {
             let read = || Ok((entry.scope()?, overridden(document, index)?));
             read().map_err(|fault: Invalid| fault.under(&[NAMESPACES, &index.to_string()]))
@@ -101,7 +102,7 @@ fn overridden(document: &Value, index: usize) -> Result<Settings, Invalid> {
     };
     let mut merged = fields(document);
     json_patch::merge(&mut merged, &fields(&document[NAMESPACES][index]));
-    Ok(Settings { entry: Some(format!("{NAMESPACES}[{index}]")), ..parse(&merged.to_string())? })
+    Ok(Settings { entry: Some(format!("{NAMESPACES}[{index}]")), ..parse_policy(&merged.to_string())? })
 }
 
 impl NamespaceEntry {

@@ -5,6 +5,7 @@ mod controller;
 mod field;
 mod kind;
 mod labels;
+mod maps_only;
 mod namespace;
 mod object;
 mod placement;

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::maps_only::MapsOnly;
 use crate::limits;
 
 /// A field that cannot be read, or that the API server would refuse.
@@ -31,25 +32,35 @@ impl Invalid {
 
 /// Parses JSON, naming the field at fault.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Invalid> {
-    // Tracking the path costs time, so only a failure pays for it.
-    serde_json::from_str(json).map_err(|error| {
-        let traced = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(json));
-        let segments = traced.err().map(|traced| traced.path().clone());
-        let path = segments.iter().flatten().map(|segment| match segment {
-            serde_path_to_error::Segment::Seq { index } => index.to_string(),
-            other => other.to_string(),
-        });
-        let position = format!(" at line {} column {}", error.line(), error.column());
-        let path: Vec<String> = path.collect();
-        let cause = match error.to_string().trim_end_matches(&position) {
-            // All that serde_json says when one of a fixed set of words is not a string.
-            "expected value" if !path.is_empty() => "expected a string".to_owned(),
-            cause => cause
-                .replace("expected u32", "expected a whole number, 0 or more")
-                .replace("expected i32", "expected a whole number"),
-        };
-        Invalid { path, cause }
-    })
+    let mut input = serde_json::Deserializer::from_str(json);
+    let read = T::deserialize(MapsOnly(&mut input)).and_then(|value| input.end().map(|()| value));
+    read.map_err(|error| explain::<T>(&error, MapsOnly(&mut serde_json::Deserializer::from_str(json))))
+}
+
+/// The same, but a list is accepted in place of a map. Version 1 of the policy file allows `topology: []`.
+pub fn parse_policy<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Invalid> {
+    serde_json::from_str(json).map_err(|error| explain::<T>(&error, &mut serde_json::Deserializer::from_str(json)))
+}
+
+/// Reads `input` again to find the field. Tracking the path costs time, so only a failure pays for it.
+fn explain<'a, T: Deserialize<'a>>(error: &serde_json::Error, input: impl Deserializer<'a>) -> Invalid {
+    let segments = serde_path_to_error::deserialize::<_, T>(input).err().map(|traced| traced.path().clone());
+    let path = segments.iter().flatten().map(|segment| match segment {
+        serde_path_to_error::Segment::Seq { index } => index.to_string(),
+        other => other.to_string(),
+    });
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    let path: Vec<String> = path.collect();
+    let cause = match error.to_string().trim_end_matches(&position) {
+        // All that serde_json says when one of a fixed set of words is not a string.
+        "expected value" if !path.is_empty() => "expected a string".to_owned(),
+        // The name of our own type would mean nothing to the reader.
+        cause if let Some((found, _)) = cause.rsplit_once(", expected struct ") => format!("{found}, expected a map"),
+        cause => cause
+            .replace("expected u32", "expected a whole number, 0 or more")
+            .replace("expected i32", "expected a whole number"),
+    };
+    Invalid { path, cause }
 }
 
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {

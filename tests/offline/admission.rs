@@ -178,6 +178,15 @@ fn deployments_get_warnings_that_the_api_server_passes_on() {
 }
 
 #[test]
+fn a_pod_whose_spec_is_a_list_is_allowed_unchanged() {
+    let mut pod = operators_pod();
+    assert!(!admit(&sandbox(ZONELESS), &with(pod.clone(), &json!({"spec": apart(&[term(ZONE)])}))).patch.is_empty());
+    pod["spec"] = json!([apart(&[term(ZONE)])["affinity"]]);
+    let Admitted { patch, warnings, .. } = admit(&sandbox(ZONELESS), &pod);
+    assert!(patch.is_empty() && warnings[0].contains("spec: invalid type: sequence"), "{warnings:?}");
+}
+
+#[test]
 fn past_a_limit_the_pod_is_allowed_unchanged() {
     let mut deep = json!(0);
     (0..120).for_each(|_| deep = json!([deep.take()]));

@@ -113,6 +113,20 @@ fn rejects_what_kubernetes_would_with_file_line_and_cause() {
 }
 
 #[test]
+fn a_list_in_place_of_a_map_is_an_error_that_names_the_field() {
+    let required = "/spec/template/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution";
+    for pointer in ["/metadata", "/spec", "/spec/template", "/spec/template/spec", required] {
+        let mut agent = as_value(&project_text("examples/workloads/agent.yaml"));
+        let field = agent.pointer_mut(pointer).unwrap();
+        *field = json!([field.take()]);
+        let manifest = agent.to_string();
+        let cause = format!(" {}: invalid type: sequence, expected a map", pointer[1..].replace('/', "."));
+        let Run { code, out, err } = run("fix -f - --nodes examples/nodes.yaml", &manifest);
+        assert!(code == 2 && err.contains(&cause) && !out.contains("topologySpreadConstraints"), "{pointer}: {err}");
+    }
+}
+
+#[test]
 fn no_node_is_lost_without_a_word() {
     let nodes = project_text("examples/nodes.yaml");
     let mistyped = on_nodes(nodes.replacen("kind: Node", "kind: Node.", 1));

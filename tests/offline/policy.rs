@@ -57,7 +57,13 @@ fn rejects_a_bad_policy_with_its_line() {
 fn accepts_the_defaults_in_every_form() {
     let expected = preview_with("{}");
     assert_eq!(expected.code, 1);
-    for policy in ["", "# nothing\n---\n", "rules:\nrescue: {after: null}", &project_text("policies/default.yaml")] {
+    for policy in [
+        "",
+        "# nothing\n---\n",
+        "rules:\nrescue: {after: null}",
+        "topology: []",
+        &project_text("policies/default.yaml"),
+    ] {
         assert_eq!(preview_with(policy), expected, "{policy}");
     }
 }
