@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::harness::{eventually, eventually_equal, path_of};
-use crate::rebalance::{AMPLE, Site, packing, permissions};
+use crate::rebalance::{AMPLE, COST, Site, packing, permissions};
 use crate::support::{self, NAMESPACE, with};
 
 const JOURNAL: &str = "/api/v1/namespaces/spreadguard/configmaps/spreadguard-moves";
@@ -119,7 +119,7 @@ fn a_second_replacement_gets_the_lowest_deletion_cost_too() {
         eventually("a replacement with the lowest cost", || {
             let is_marked = |pod: &Value| {
                 pod["metadata"]["name"] != other_than["metadata"]["name"]
-                    && pod["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"] == "-1000000"
+                    && pod["metadata"]["annotations"][COST] == "-1000000"
             };
             let marked = site.cluster.pods(NAMESPACE, "").into_iter().find(is_marked);
             marked.ok_or_else(|| format!("the costs are {:?}", site.costs()))

@@ -4,10 +4,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{CONFIGURATIONS, Client, Cluster, Trust, eventually, path_of, shipped_manifests};
 use crate::install::fence;
-use crate::rebalance;
+use crate::rebalance::{self, COST};
 use crate::support::{self, REMEDY, labels, with};
-
-const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 struct Write {
     what: String,
