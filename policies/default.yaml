@@ -58,6 +58,11 @@ rebalance:
   # no pod is moved, and scale-downs still keep the replicas apart.
   after: 10m
 
+# Only in namespaces labelled spreadguard.io/protect-drains=true.
+protectDrains:
+  # The longest that an eviction is held. `never` sets no limit.
+  maxWait: 3m
+
 # Which workloads need a quorum, and which risks are accepted. For example:
 #   - {match: shop/cache-*, quorum: false}
 #   - {match: data/etcd, accept: {levels: [rack], reason: There are only two racks}}

@@ -1,6 +1,7 @@
 //! Assessing the pods of a running cluster, and the rules that their replacements would be admitted with.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::cluster_services::ClusterServices;
@@ -23,6 +24,8 @@ pub struct LiveCluster<'a> {
     pub policy: &'a Policy,
     /// A Unix time.
     pub now: i64,
+    /// The namespaces that are taken to have drain protection, to see what it would do.
+    pub assumed_protected: BTreeSet<String>,
     pub sibling_groups: SiblingGroups<'a>,
     pub pdbs: Pdbs<'a>,
     pub cluster_services: ClusterServices<'a>,
@@ -46,7 +49,16 @@ impl<'a> LiveCluster<'a> {
         let pdbs = Pdbs::new(snapshot.pdbs.iter(), &workload_set);
         let cluster_services = ClusterServices::new(&workload_set.pods);
         let sibling_groups = SiblingGroups::new(snapshot, &cluster_services.dns_pods);
-        Self { snapshot, policy, now, sibling_groups, pdbs, cluster_services, workload_set }
+        Self {
+            snapshot,
+            policy,
+            now,
+            assumed_protected: BTreeSet::new(),
+            sibling_groups,
+            pdbs,
+            cluster_services,
+            workload_set,
+        }
     }
 
     pub fn simulation(&self) -> SimulatedCluster<'a> {
@@ -60,6 +72,19 @@ impl<'a> LiveCluster<'a> {
 
     pub fn settings(&self, namespace: &str) -> &'a Settings {
         self.policy.of(namespace, self.snapshot.namespaces.get(namespace))
+    }
+
+    pub fn enforces_in(&self, namespace: &str) -> bool {
+        self.assumed_protected.contains(namespace) || self.snapshot.enforces_in(namespace)
+    }
+
+    pub fn holds_evictions_in(&self, namespace: &str) -> bool {
+        self.assumed_protected.contains(namespace) || self.snapshot.holds_evictions_in(namespace)
+    }
+
+    #[must_use]
+    pub fn assuming_protected(self, namespaces: &BTreeSet<String>) -> Self {
+        Self { assumed_protected: namespaces.clone(), ..self }
     }
 
     /// Whether rebalancing moves pods there, as far as the namespace and the policy say.

@@ -2,6 +2,7 @@
 
 pub mod audit;
 mod cluster_services;
+pub mod drains;
 pub mod drill;
 pub mod fix;
 mod judge;

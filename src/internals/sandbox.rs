@@ -49,8 +49,8 @@ impl Context for Sandbox {
         _: Instant,
         assess: impl Fn(&Facts) -> Result<Assessment, Need>,
     ) -> Assessment {
-        assess(&Facts { namespace_selector: facts.namespace_selector, ..self.facts.clone() })
-            .expect("every fact is given")
+        let Facts { namespace_selector, holds_evictions, .. } = facts;
+        assess(&Facts { namespace_selector, holds_evictions, ..self.facts.clone() }).expect("every fact is given")
     }
 
     fn is_steering(&self, _: &str, _: &str) -> bool {

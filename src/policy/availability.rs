@@ -1,4 +1,4 @@
-//! Whether a service stays up. `audit`, `drill`, rebalancing and rescue all ask here.
+//! Whether a service stays up. `audit`, `drill`, rebalancing, drain protection and rescue all ask here.
 
 use std::collections::HashSet;
 
@@ -126,6 +126,16 @@ impl Availability {
         let service = self.without(lost).service();
         let is_outage = lost > 0 && (self.desired > 1 || self.is_essential) && service <= Service::NoQuorum;
         is_outage.then_some(service)
+    }
+
+    /// Whether it has an outage without one replica even while all are ready, as a workload of one replica has.
+    pub fn can_never_spare_one(self) -> bool {
+        self.with_ready(self.desired).without(1).service() <= Service::NoQuorum
+    }
+
+    /// How many of its ready replicas it can lose without an outage.
+    pub fn spare(self) -> usize {
+        (1..=self.ready).take_while(|lost| self.without(*lost).service() > Service::NoQuorum).count()
     }
 
     /// Whether the member that is not ready may wait for its node: it is the only one, and the others are a majority.

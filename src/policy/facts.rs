@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Steering;
 use crate::snapshot::{Claim, Pdb, Snapshot};
-use crate::workload::{Controller, Labels, NamespaceSelector, PodTemplate, Selector};
+use crate::workload::{Controller, Labels, Namespace, NamespaceSelector, PodTemplate, Selector};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Facts {
@@ -16,6 +16,8 @@ pub struct Facts {
     /// For each selector that was asked about, the labels of the pods that it matches.
     pub pods: Lookup<Vec<(Selector, Vec<Labels>)>>,
     pub namespace_selector: Option<NamespaceSelector>,
+    /// Whether drain protection acts in its namespace.
+    pub holds_evictions: bool,
     /// The lowest that any pod can have. It is 0 unless a PriorityClass is below that.
     pub lowest_priority: i32,
     /// Whether a hard remedy has just kept this pod's predecessor down.
@@ -49,12 +51,22 @@ impl Facts {
         Self { controller, volumes: Lookup::Known(Vec::new()), pdbs, pods, ..Self::default() }
     }
 
+    /// What a namespace says. The rest has yet to be asked for.
+    pub fn in_namespace(namespace: &Namespace) -> Self {
+        Self {
+            namespace_selector: namespace.node_selector.clone(),
+            holds_evictions: namespace.holds_evictions(),
+            ..Self::default()
+        }
+    }
+
     /// What a snapshot knows. None is left to ask for.
     pub fn in_snapshot(snapshot: &Snapshot, pod: &PodTemplate, controller: Option<Arc<Controller>>) -> Self {
         Self {
             controller: controller.into(),
             volumes: snapshot.claims(&pod.namespace, &pod.claims).into(),
             namespace_selector: snapshot.namespaces.get(&pod.namespace).and_then(|known| known.node_selector.clone()),
+            holds_evictions: snapshot.holds_evictions_in(&pod.namespace),
             lowest_priority: snapshot.lowest_priority,
             ..Self::offline()
         }

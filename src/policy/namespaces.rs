@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::settings::{Owners, Rebalance, RemedyStyle, Rescue, Rules, SchedulerName, Settings, TopologySettings};
+use super::settings::{
+    Owners, ProtectDrains, Rebalance, RemedyStyle, Rescue, Rules, SchedulerName, Settings, TopologySettings,
+};
 use crate::workload::read::parse_policy;
 use crate::workload::{Invalid, NAME_LABEL, Namespace, Selector, is_dns_name, validate};
 
@@ -40,7 +42,12 @@ enum NamespaceMatch {
 
 /// Either `names` or `selector`, and any of the policy's other fields. A mapping is merged key by key; a list is replaced.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping with `names` or `selector`, and policy fields")]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a mapping with `names` or `selector`, and policy fields"
+)]
 pub struct NamespaceEntry {
     /// Namespaces, by their exact names.
     names: Option<Vec<String>>,
@@ -53,6 +60,7 @@ pub struct NamespaceEntry {
     owners: Owners,
     rescue: Rescue,
     rebalance: Rebalance,
+    protect_drains: ProtectDrains,
     schedulers: Vec<SchedulerName>,
 }
 

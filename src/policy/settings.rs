@@ -11,11 +11,14 @@ use serde_json::Value;
 use super::namespaces::NamespaceEntry;
 use super::workloads::WorkloadEntry;
 use super::{RULES, Rule};
+use crate::snapshot::Node;
 use crate::workload::{Kind, OwnerRef, is_dns_name, is_label_key};
 
 static RULE_NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| RULES.iter().map(|rule| rule.name).collect());
 
 pub const DEFAULT_WHEN_FULL: Duration = Duration::from_secs(3);
+/// cluster-autoscaler gives up on a drain after two minutes, and a spot instance goes after as long.
+const LONGEST_HOLD_ON_A_REMOVED_NODE: Duration = Duration::from_secs(90);
 
 /// Operators that are known to replace a pod of theirs that is removed.
 const RECREATING_OPERATORS: [(&str, &str); 2] =
@@ -31,7 +34,7 @@ const KUBE_SCHEDULER_NAMES: [&str; 3] = ["", "default-scheduler", "gke.io/optimi
 
 /// A spreadguard policy. Every field is optional.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a mapping of policy fields")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping of policy fields")]
 pub struct Settings {
     pub remedy: RemedyStyle,
     pub topology: TopologySettings,
@@ -40,6 +43,7 @@ pub struct Settings {
     pub owners: Owners,
     pub rescue: Rescue,
     pub rebalance: Rebalance,
+    pub protect_drains: ProtectDrains,
     /// More scheduler names that mean kube-scheduler, such as its profiles. Other schedulers' pods are left alone.
     pub schedulers: Vec<SchedulerName>,
     /// What is known of some workloads.
@@ -121,6 +125,13 @@ pub struct Rebalance {
     pub after: DurationOrNever,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "a mapping with `maxWait`")]
+pub struct ProtectDrains {
+    /// The longest that an eviction is held. `never` sets no limit.
+    pub max_wait: DurationOrNever,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct SchedulerName(String);
@@ -174,6 +185,20 @@ impl Rescue {
 impl Default for Rebalance {
     fn default() -> Self {
         Self { after: DurationOrNever(Some(Duration::from_mins(10))) }
+    }
+}
+
+impl Default for ProtectDrains {
+    fn default() -> Self {
+        Self { max_wait: DurationOrNever(Some(Duration::from_mins(3))) }
+    }
+}
+
+impl ProtectDrains {
+    /// The longest that the eviction of a pod on this node is held. `None` is for ever.
+    pub fn limit_on(self, node: Option<&Node>) -> Option<Duration> {
+        let of_the_node = node.is_some_and(Node::is_being_removed).then_some(LONGEST_HOLD_ON_A_REMOVED_NODE);
+        [self.max_wait.0, of_the_node].into_iter().flatten().min()
     }
 }
 

@@ -3,13 +3,14 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::names::{MODE_LABEL, PROTECT_DRAINS_LABEL};
 use crate::snapshot::{Pdb, WorkloadRef};
 use crate::workload::Selector;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
 pub enum Step {
-    /// A JSON merge patch. A node has no namespace.
+    /// A JSON merge patch. A node or a namespace has no namespace.
     Patch {
         #[serde(flatten)]
         target: WorkloadRef,
@@ -67,6 +68,14 @@ impl PdbEdit<'_> {
 }
 
 impl Step {
+    pub fn protect_drains_in(namespace: &str) -> Self {
+        let target = WorkloadRef { namespace: String::new(), kind: "Namespace".to_owned(), name: namespace.to_owned() };
+        Self::Patch {
+            target,
+            patch: json!({"metadata": {"labels": {MODE_LABEL: "enforce", PROTECT_DRAINS_LABEL: "true"}}}),
+        }
+    }
+
     /// With `maxUnavailable: 1`.
     pub fn new_pdb(namespace: &str, name: &str, selector: &Selector) -> Self {
         let metadata = json!({"name": name, "namespace": namespace});

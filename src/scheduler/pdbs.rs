@@ -77,6 +77,11 @@ impl<'a> PdbStatus<'a> {
         self.desired_healthy().is_none_or(|desired| desired >= self.selected.unwrap_or(ANY_COUNT))
     }
 
+    /// Whether it allows an eviction once one pod more is ready than its workloads ask for.
+    pub fn is_met_by_a_surge(&self) -> bool {
+        self.peer_without_scale.is_none() && self.allows_evicting(true, self.selected.unwrap_or(ANY_COUNT) + 1)
+    }
+
     /// As the Eviction API answers, for a pod that is ready or not, while `ready` of its pods are.
     pub fn allows_evicting(&self, is_ready: bool, ready: usize) -> bool {
         let desired = self.desired_healthy();

@@ -73,7 +73,7 @@ pub use self::taint::Taint;
 pub use self::topology::Topology;
 use self::volume::PersistentVolume;
 pub use self::volume::{AccessMode, Claim, ClaimLifetime, UnreplicatedVolume, VolumeObject};
-pub use self::webhook::{IsCalled, Webhook};
+pub use self::webhook::{IsCalled, Webhook, read_service};
 pub use self::workload_set::{Peer, WorkloadSet};
 use crate::workload::{Controller, Namespace, PodTemplate, Selector};
 
@@ -115,6 +115,8 @@ pub struct Snapshot {
     pub autoscalers: HashMap<WorkloadRef, Autoscaler>,
     /// The namespace selector of each of our webhooks. `None` if they were not read.
     registrations: Option<Vec<Selector>>,
+    /// The same for our webhooks on evictions.
+    eviction_registrations: Option<Vec<Selector>>,
     /// Those that refuse new pods while their Service has no ready pod, by name.
     pub webhooks: Vec<Webhook>,
     /// For the pods in [`DNS_NAMESPACE`] that serve cluster DNS.

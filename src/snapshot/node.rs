@@ -6,7 +6,7 @@ use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::keys::ZONES;
-use super::taint::Taint;
+use super::taint::{Taint, TaintReason};
 use crate::workload::Labels;
 use crate::workload::read::{list, or_default};
 
@@ -33,6 +33,10 @@ struct NodeInfo {
 }
 
 impl NodeObject {
+    pub fn is_being_drained(&self) -> bool {
+        self.spec.unschedulable || is_being_removed(&self.spec.taints)
+    }
+
     /// 34 for a kubelet of `v1.34.3`, and 0 if it is not known.
     pub(super) fn minor_version(&self) -> u16 {
         let version = self.status.node_info.as_ref().and_then(|info| info.kubelet_version.as_ref());
@@ -100,6 +104,16 @@ impl Node {
         is_down.then_some(NodeAbsence::Down).or(self.is_cordoned.then_some(NodeAbsence::Cordoned))
     }
 
+    /// Karpenter drains a node without cordoning it.
+    pub fn is_being_drained(&self) -> bool {
+        self.is_cordoned || self.is_being_removed()
+    }
+
+    /// Whether an autoscaler or a spot handler has tainted it for that.
+    pub fn is_being_removed(&self) -> bool {
+        is_being_removed(&self.taints)
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         let position = self.labels.binary_search_by(|label| (*label.key).cmp(key)).ok()?;
         Some(&self.labels[position].value)
@@ -118,4 +132,8 @@ impl Node {
             || self.label("eks.amazonaws.com/compute-type") == Some("fargate")
             || self.taints.iter().any(|taint| taint.key == "virtual-kubelet.io/provider")
     }
+}
+
+fn is_being_removed(taints: &[Taint]) -> bool {
+    taints.iter().any(|taint| taint.cause() == TaintReason::Leaving)
 }

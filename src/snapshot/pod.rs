@@ -73,7 +73,9 @@ impl Pod {
         let mut template = PodTemplate::read(Kind::Pod, &object, namespace)?;
         let metadata = object.metadata.unwrap_or_default();
         if template.owner.is_none() {
-            template.owner = metadata.owner_references.iter().find(|owner| OperatorPod::is_replaced_by(owner)).cloned();
+            let operator = || metadata.owner_references.iter().find(|owner| OperatorPod::is_replaced_by(owner));
+            // A detached pod still serves as one of its Deployment's replicas.
+            template.owner = metadata.detached_from().or_else(operator).cloned();
         }
         let spec = object.spec;
         let mut resources = PodResources::of(&spec).ok();

@@ -2,7 +2,7 @@
 
 use super::Snapshot;
 use crate::names::MODE_LABEL;
-use crate::workload::{Labels, NAME_LABEL, Namespace};
+use crate::workload::{Labels, NAME_LABEL, Namespace, Selector};
 
 impl Snapshot {
     /// `None` if the configurations were not read.
@@ -29,6 +29,19 @@ impl Snapshot {
 
     pub fn asks_for_rebalancing(&self, namespace: &str) -> bool {
         self.enforces_in(namespace) && self.namespaces.get(namespace).is_some_and(Namespace::rebalances)
+    }
+
+    /// `None` if the configurations were not read.
+    pub fn has_the_eviction_webhook(&self) -> Option<bool> {
+        self.eviction_registrations.as_ref().map(|selectors| !selectors.is_empty())
+    }
+
+    /// Where the configurations were not read, the namespace's labels decide.
+    pub fn holds_evictions_in(&self, namespace: &str) -> bool {
+        let is_called = |selectors: &Vec<Selector>| selectors.iter().any(|one| one.matches(&self.labels_of(namespace)));
+        self.namespaces.get(namespace).is_some_and(Namespace::holds_evictions)
+            && self.enforces_in(namespace)
+            && self.eviction_registrations.as_ref().is_none_or(is_called)
     }
 
     /// Of a namespace that was not read, only the one that all have.

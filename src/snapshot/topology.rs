@@ -138,6 +138,11 @@ impl Topology {
         self.down.contains(name)
     }
 
+    /// A node that has been deleted counts too.
+    pub fn is_being_drained(&self, name: &str) -> bool {
+        self.node(name).is_none_or(Node::is_being_drained)
+    }
+
     pub fn has_key(&self, key: &str) -> bool {
         self.columns.contains_key(key)
     }

@@ -112,7 +112,7 @@ impl Webhook {
 }
 
 /// A Service's name and selector. One without a selector has endpoints that somebody else keeps.
-pub(super) fn read_service(json: &str, namespace: &str) -> Result<Option<(ServiceRef, Labels)>, Invalid> {
+pub fn read_service(json: &str, namespace: &str) -> Result<Option<(ServiceRef, Labels)>, Invalid> {
     #[derive(Deserialize)]
     struct Service {
         metadata: Metadata,

@@ -36,6 +36,7 @@ pub struct Controller {
     pub updates_on_delete: bool,
     /// A StatefulSet recreates the members below this ordinal from their old revision.
     pub first_updated_ordinal: u32,
+    pub min_ready_seconds: u32,
     /// `None` for a kind that never runs two revisions side by side.
     strategy: Option<Arc<Strategy>>,
 }
@@ -71,6 +72,7 @@ impl Controller {
             is_ordered,
             updates_on_delete,
             first_updated_ordinal,
+            min_ready_seconds: object.spec.min_ready_seconds.unwrap_or(0),
             strategy,
         })
     }
@@ -86,6 +88,7 @@ impl Controller {
             is_ordered: false,
             updates_on_delete: false,
             first_updated_ordinal: 0,
+            min_ready_seconds: 0,
             strategy: None,
         }
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::labels::{Labels, is_label_key, is_label_value};
 use super::object::Metadata;
 use super::read::Invalid;
-use crate::names::{MERGE_TERMS, MODE_LABEL, PREFIX, REBALANCE_LABEL, SKIP};
+use crate::names::{MERGE_TERMS, MODE_LABEL, PREFIX, PROTECT_DRAINS_LABEL, REBALANCE_LABEL, SKIP};
 
 /// Every namespace has it.
 pub const NAME_LABEL: &str = "kubernetes.io/metadata.name";
@@ -72,6 +72,15 @@ impl Namespace {
     pub fn rebalances(&self) -> bool {
         self.mode.is_some() && self.labels.value(REBALANCE_LABEL) == Some("true")
     }
+
+    /// Whether it asks for drain protection. Unless it enforces too, holds are only reported.
+    pub fn protects_drains(&self) -> bool {
+        self.mode.is_some() && self.labels.value(PROTECT_DRAINS_LABEL) == Some("true")
+    }
+
+    pub fn holds_evictions(&self) -> bool {
+        self.enforces() && self.protects_drains()
+    }
 }
 
 fn misread(metadata: &Metadata) -> Vec<Invalid> {
@@ -79,14 +88,19 @@ fn misread(metadata: &Metadata) -> Vec<Invalid> {
     let all = fields.into_iter().flat_map(|(field, map)| map.iter().map(move |(key, value)| (field, key, value)));
     let faults = all.filter(|(_, key, _)| key.starts_with(PREFIX)).filter_map(|(field, key, value)| {
         let cause = match (field, key.as_str(), value.as_str()) {
-            ("labels", MODE_LABEL, "enforce" | "preview") | ("labels", REBALANCE_LABEL, "true" | "false") => {
+            ("labels", MODE_LABEL, "enforce" | "preview")
+            | ("labels", REBALANCE_LABEL | PROTECT_DRAINS_LABEL, "true" | "false") => {
                 return None;
             }
             ("labels", MODE_LABEL, _) => {
                 format!("{key}: {value:?} is neither enforce nor preview, and acts as preview")
             }
-            ("labels", REBALANCE_LABEL, _) => format!("{key}: {value:?} is neither true nor false, and acts as false"),
-            (_, MODE_LABEL | REBALANCE_LABEL, _) => format!("{key} does nothing as an annotation; make it a label"),
+            ("labels", REBALANCE_LABEL | PROTECT_DRAINS_LABEL, _) => {
+                format!("{key}: {value:?} is neither true nor false, and acts as false")
+            }
+            (_, MODE_LABEL | REBALANCE_LABEL | PROTECT_DRAINS_LABEL, _) => {
+                format!("{key} does nothing as an annotation; make it a label")
+            }
             (_, SKIP, _) => {
                 format!("{key} does nothing on a Namespace; annotate a pod template, or use the policy's `namespaces`")
             }

@@ -79,7 +79,7 @@ impl Metadata {
         openshift.or(platform.map(|(.., name)| *name)).map(str::to_owned).or(owner)
     }
 
-    /// The ReplicaSet of a pod that a move has detached: it is still its owner, and no longer selects or controls it.
+    /// The ReplicaSet of a pod that a move or a held eviction has detached: it is still its owner, and no longer selects or controls it.
     pub fn detached_from(&self) -> Option<&OwnerRef> {
         if self.controller().is_some()
             || self.labels.contains_key(TEMPLATE_HASH_LABEL)
@@ -170,6 +170,7 @@ pub struct Spec<'a> {
     #[serde(deserialize_with = "or_default")]
     pub paused: bool,
     pub replicas: Option<u32>,
+    pub min_ready_seconds: Option<u32>,
     pub parallelism: Option<u32>,
     pub ordinals: Option<Ordinals>,
     #[serde(deserialize_with = "list")]

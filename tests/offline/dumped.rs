@@ -36,8 +36,13 @@ impl Dumped {
     pub fn run(&self, words: &str) -> Run {
         let mut items = self.objects.clone();
         let namespaces = self.objects.iter().filter_map(|one| one["metadata"].get("namespace"));
+        let is_given = |name: &Value| {
+            self.objects.iter().any(|one| one["kind"] == "Namespace" && one["metadata"]["name"] == *name)
+        };
         items.extend(
-            namespaces.map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})),
+            namespaces
+                .filter(|name| !is_given(name))
+                .map(|name| json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})),
         );
         let empty = LISTS.iter().flat_map(|(version, kinds)| {
             kinds.split(' ').map(move |kind| json!({"apiVersion": version, "kind": format!("{kind}List"), "items": []}))

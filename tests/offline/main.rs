@@ -9,6 +9,7 @@ mod bundle;
 mod causes;
 mod command_line;
 mod control_plane;
+mod drains;
 mod drill;
 mod dumped;
 mod dumps;

@@ -45,10 +45,10 @@ impl Batch<'_> {
         // The largest events are last in the list. They go first, so that no core is left alone with one at the end.
         let take = || wanted.iter().nth_back(next.fetch_add(1, Ordering::Relaxed)).copied();
 
-        let LiveCluster { snapshot, policy, now, .. } = *runner.live;
+        let LiveCluster { snapshot, policy, now, ref assumed_protected, .. } = *runner.live;
         machine.share(&mut || take_turns(runner, events, purpose, take, note), &|| {
             if wanted.len() > 1 {
-                let live = LiveCluster::new(snapshot, policy, now);
+                let live = LiveCluster::new(snapshot, policy, now).assuming_protected(assumed_protected);
                 if let Ok(events) = Disruptions::asked_for(&live, &request.drain, &request.lose) {
                     take_turns(&mut DrillRunner::new(&live), &events, purpose, take, note);
                 }

@@ -1,18 +1,18 @@
 //! Why an evicted pod is not replaced, and what could change that and is not modelled.
 
+use super::blocks::of_a_block;
 use super::evictions::{EvictedPod, Recreation};
 use super::run::{DrillRun, PodState};
 use crate::analysis::cluster_services::ServedWebhook;
-use crate::analysis::{LiveCluster, SiblingGroup, pdb_steps};
-use crate::policy::{Code, PdbEdit, Step};
-use crate::scheduler::{PdbStatus, advice, summary};
+use crate::analysis::{LiveCluster, SiblingGroup};
+use crate::policy::Step;
+use crate::scheduler::{advice, summary};
 use crate::snapshot::{ClaimLifetime, IsCalled, Nodes, OperatorPod, Pod, PodId};
 use crate::text::Statement;
 use crate::workload::{Kind, OwnerRef, Placement};
 
 pub(super) const MAY_GET_A_NODE: &str =
     "an autoscaler may bring a node for it (if its pool has one, set topology.elastic: true in the policy)";
-const GET_PODS_READY: &str = "get its other pods ready first (`spreadguard audit` says why they are not)";
 
 /// Why a pod is left on its node or without a replacement.
 #[derive(Default)]
@@ -199,7 +199,7 @@ pub(super) fn replacement(
     live: &LiveCluster,
 ) -> (Pod, Placement, bool) {
     let pod = live.snapshot.replacement_of(run.pod(&run.evictions.evicted_pods[position]));
-    let rules = live.admit(&pod, live.snapshot.enforces_in(&pod.namespace));
+    let rules = live.admit(&pod, live.enforces_in(&pod.namespace));
     match rules.after_rescue {
         Some(softened) if !may_wait => (pod, softened, false),
         softened => (pod, rules.placement, softened.is_some()),
@@ -245,12 +245,13 @@ pub(super) fn waits_by_design(run: &DrillRun, position: usize, live: &LiveCluste
     let template = &snapshot.spec_of(run.pod(evicted)).template;
     let workload = &snapshot.workloads[run.evictions.workloads[evicted.workload]];
     let Some(availability) = live.availability(workload, SiblingGroup::alone(workload)) else { return false };
+    if !template.takes_a_node_each() || availability.desired < 2 {
+        return false;
+    }
     let pool = snapshot.topology.usable(&template.placement, &template.tolerations);
     let is_a_pool = snapshot.topology.selected_nodes(&template.placement).len() < snapshot.topology.len()
         || pool.clone().without_the_control_plane().is_empty();
-    template.takes_a_node_each()
-        && is_a_pool
-        && availability.desired > 1
+    is_a_pool
         && availability.desired == pool.len()
         && availability.outage_without(run.most_lacking[evicted.workload]).is_none()
         && !evicted.pdbs.iter().any(|status| run.is_blocked_by(status))
@@ -274,87 +275,4 @@ fn are_its_usable_nodes_away(run: &DrillRun, pod: &Pod, placement: &Placement) -
 
 fn are_all_away(run: &DrillRun, nodes: &Nodes) -> bool {
     !nodes.is_empty() && nodes.iter().all(|node| run.simulation.absence_of(&node.name).is_some())
-}
-
-fn of_a_block(run: &DrillRun, evicted: &EvictedPod, live: &LiveCluster) -> Cause {
-    if let Some(hold) = evicted.hold.as_ref().filter(|hold| !hold.is_released(run.simulation)) {
-        let [why, advice] = hold.cause();
-        let reason = format!("the PodDisruptionBudget {} blocks the drain: {why}", hold.pdb.name);
-        return Cause {
-            reason: reason.into(),
-            why_blocked: Some(why.to_owned()),
-            advice: Some(advice.to_owned()),
-            ..Cause::default()
-        };
-    }
-    let [status] = evicted.pdbs[..] else {
-        return Cause {
-            reason: "two PodDisruptionBudgets cover its pods, so the Eviction API refuses them".into(),
-            why_blocked: Some("the Eviction API refuses a pod that two of them cover".to_owned()),
-            advice: Some("change their selectors, so that only one covers each pod".to_owned()),
-            ..Cause::default()
-        };
-    };
-    let ready = run.ready_under(status);
-    let demand = status.pdb.demand();
-    let effect = match status.desired_healthy() {
-        Some(least) => format!("{least} must stay ready, and no more than {ready} are"),
-        None => "it allows no eviction at all".to_owned(),
-    };
-    let mut evicted_pods = run.evictions.evicted_pods.iter().enumerate();
-    let is_waiting = |position: usize| {
-        run.is_pending(position) || (run.steps[position] == PodState::Gone && run.refusing_webhook(position).is_some())
-    };
-    let waiting = evicted_pods.find(|(position, evicted)| is_waiting(*position) && evicted.is_under(status));
-    let (why_blocked, advice, steps) = if status.never_allows() {
-        let (mut advice, mut steps) = of_the_finding(run.pod(evicted), &status.pdb.name, live)
-            .unwrap_or_else(|| (format!("let {} allow an eviction", status.pdb.title()), Vec::new()));
-        let edited = PdbEdit::AllowOneEviction.apply(status.pdb).0;
-        if !steps.is_empty() && !status.with_spec_of(&edited).allows_evicting(true, ready) {
-            let (further, step) = while_pods_are_unready(&status.with_spec_of(&edited), ready);
-            advice = format!("{advice}; also {further}");
-            steps.extend(step);
-        }
-        (format!("with {demand} it has no pod to spare"), Some(advice), steps)
-    } else if let Some((position, evicted)) = waiting {
-        let fate = match (run.refusing_webhook(position), run.attempts[position].multi_attach) {
-            (Some(served), _) => format!("is refused by the webhook {}", served.webhook.name),
-            (None, Some((_, claim))) => format!("cannot attach the volume of {claim}"),
-            (None, None) => "finds no node".to_owned(),
-        };
-        // That pod's own cause has the advice.
-        (format!("the replacement of {} {fate}", run.pod(evicted).name), None, Vec::new())
-    } else {
-        let (advice, step) = while_pods_are_unready(status, ready);
-        let why = if ready == 0 {
-            "none of its pods is ready".to_owned()
-        } else {
-            format!("only {ready} of its pods are ready")
-        };
-        (why, Some(advice), step.into_iter().collect())
-    };
-    Cause {
-        reason: format!("the PodDisruptionBudget {} ({demand}) blocks the drain: {effect}", status.pdb.name).into(),
-        why_blocked: Some(why_blocked),
-        advice,
-        steps,
-        is_about_nodes: false,
-    }
-}
-
-/// No edit of the PDB lets a ready pod go safely while others are not ready.
-fn while_pods_are_unready(status: &PdbStatus, ready: usize) -> (String, Option<Step>) {
-    match pdb_steps::to_let_unready_pods_go(status, ready) {
-        Some((advice, step)) if ready == 0 => (advice, Some(step)),
-        Some((advice, step)) => (format!("{GET_PODS_READY}, and {advice}"), Some(step)),
-        None => (GET_PODS_READY.to_owned(), None),
-    }
-}
-
-/// What `audit` advises for a PDB that allows no eviction of this pod.
-fn of_the_finding(pod: &Pod, pdb: &str, live: &LiveCluster) -> Option<(String, Vec<Step>)> {
-    let findings = live.assess(live.snapshot.spec_of(pod))?.plan.findings;
-    let finding =
-        findings.into_iter().find(|one| one.fault.code == Code::PdbAllowsNoEviction && one.fault.about == [pdb])?;
-    Some((finding.outcome.parts().1.to_owned(), finding.fault.steps))
 }

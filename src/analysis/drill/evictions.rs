@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::analysis::cluster_services::ServedWebhook;
+use crate::analysis::drains::Protection;
 use crate::scheduler::{Hold, PdbStatus, PreFilterState};
 use crate::snapshot::{IsCalled, NodeId, Nodes, PodId, WorkloadRef};
 
@@ -36,6 +37,9 @@ pub(super) struct EvictedPod<'a> {
     pub workload: usize,
     pub pdbs: Vec<&'a PdbStatus<'a>>,
     pub hold: Option<Hold<'a>>,
+    pub protection: Option<Protection>,
+    /// Under drain protection, how many ready pods its service can spare.
+    pub spare: usize,
     /// The webhooks that may have to admit its replacement, and that the event may leave without a pod.
     pub webhooks: Vec<(&'a ServedWebhook<'a>, IsCalled)>,
     /// The other pods that use one of its volumes that attach to one node, each with the name of that claim.

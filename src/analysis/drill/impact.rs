@@ -9,6 +9,7 @@ use super::causes::{MAY_GET_A_NODE, cause, doubts};
 use super::evictions::Recreation;
 use super::outcomes::Moment;
 use super::run::{DrillRun, PodState};
+use crate::analysis::drains::Protection;
 use crate::analysis::{ClusterService, LiveCluster, ReplicasByNode, SiblingGroup, pdb_steps};
 use crate::policy::{Acceptance, Availability, Service, Step};
 use crate::snapshot::{Nodes, PodId, Snapshot, WorkloadRef};
@@ -37,6 +38,9 @@ pub struct WorkloadImpact {
     /// Why that outage does not count.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Box<Acceptance>>,
+    /// What drain protection does for its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_protection: Option<Protection>,
     /// Its pods that have a node afterwards.
     pub running: usize,
     /// Those of them that are on nodes which an autoscaler is taken to add.
@@ -290,6 +294,7 @@ pub(super) fn of(run: &DrillRun, workload: usize, moment: Moment, live: &LiveClu
             (PodState::Gone, _) => impact.not_created += 1,
         }
         impact.doubts.extend(doubts(run, position, is_fault, live));
+        impact.drain_protection = impact.drain_protection.or(evicted.protection);
         impact.loses_empty_dir |= !evicted.is_lost && run.pod(evicted).has_empty_dir;
     }
     impact.has_failed = impact.loses_its_quorum() || impact.missing() > 0 || !impact.blocked_by.is_empty();

@@ -8,6 +8,7 @@
 //! ```
 
 mod batch;
+mod blocks;
 mod capacity;
 mod causes;
 mod control_plane;
@@ -19,6 +20,7 @@ mod node_lifecycle;
 mod outcomes;
 mod planner;
 mod proof;
+mod protection;
 mod report;
 mod run;
 mod shortage;
@@ -39,6 +41,7 @@ pub use self::impact::WorkloadImpact;
 use self::last_replicas::LastReplicas;
 use self::outcomes::{Moment, Outcomes, Purpose};
 use self::planner::EvictionPlanner;
+pub use self::protection::ProtectionAdvice;
 pub use self::report::{DrillReport, DrillRequest};
 use self::run::DrillRun;
 use self::shortage::Shortage;
@@ -103,6 +106,8 @@ pub struct Drill {
     pub first_to_fail: Option<WorkloadRef>,
     #[serde(skip)]
     relies_on_an_autoscaler: bool,
+    #[serde(skip)]
+    relies_on_holds: bool,
     #[serde(skip)]
     shortage: Shortage,
     /// Worst first. Without detail, only those that are not safe.

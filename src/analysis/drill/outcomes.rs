@@ -192,6 +192,7 @@ impl<'a> Outcomes<'a> {
         let verdict = workloads.iter().map(|impact| impact.verdict).min().unwrap_or(Verdict::Safe);
         let is_all_known = workloads.iter().all(|impact| impact.doubts.is_empty());
         let relies_on_an_autoscaler = workloads.iter().any(|impact| impact.on_new_nodes > 0);
+        let relies_on_holds = workloads.iter().any(|impact| impact.drain_protection.is_some());
         workloads.retain(|impact| self.purpose == Purpose::Report || impact.verdict != Verdict::Safe);
         workloads.sort_by(|a, b| (a.rank(), &a.identity).cmp(&(b.rank(), &b.identity)));
         workloads.shrink_to_fit();
@@ -200,7 +201,12 @@ impl<'a> Outcomes<'a> {
             domains: event.domains.clone(),
             verdict,
             relies_on_an_autoscaler,
-            basis: if runs == 1 && is_all_known && !relies_on_an_autoscaler { Basis::Proved } else { Basis::Sampled },
+            relies_on_holds,
+            basis: if runs == 1 && is_all_known && !relies_on_an_autoscaler && !relies_on_holds {
+                Basis::Proved
+            } else {
+                Basis::Sampled
+            },
             runs,
             failed_runs,
             service,

@@ -8,6 +8,7 @@ use super::evictions::{EvictedPod, Evictions, PendingPod, Recreation, Replacemen
 use super::node_lifecycle::nodes_not_evicted;
 use super::{Disruption, control_plane};
 use crate::analysis::cluster_services::ServedWebhook;
+use crate::analysis::drains::ProtectedPod;
 use crate::analysis::{LiveCluster, SiblingGroup};
 use crate::policy::NodeAutoscaling;
 use crate::scheduler::{Hold, SimulatedCluster};
@@ -147,6 +148,8 @@ impl<'a> EvictionPlanner<'a> {
             let name = name_of(siblings[0].0);
             let down = self.first_member_down(name, simulation);
             let job_fails = snapshot.job_retries.get(name).is_some_and(|retries| siblings.len() > *retries);
+            let is_protected = self.live.holds_evictions_in(&name.namespace);
+            let protected = is_protected.then(|| ProtectedPod::new(self.live, siblings[0].0, None)).flatten();
             pods_of.push(evicted_pods.len()..evicted_pods.len() + siblings.len());
             for (rank, (id, node)) in siblings.iter().copied().enumerate() {
                 let pod = &snapshot.pods[id];
@@ -181,6 +184,11 @@ impl<'a> EvictionPlanner<'a> {
                     workload: workloads.len(),
                     pdbs,
                     hold: Hold::on(id, &self.live.pdbs.of_pod(id), simulation),
+                    protection: protected
+                        .as_ref()
+                        .filter(|_| !is_lost)
+                        .and_then(|one| one.protection.as_ref().ok().copied()),
+                    spare: protected.as_ref().map_or(0, |one| one.availability.spare()),
                     webhooks: calls.filter(|(_, is_called)| *is_called != IsCalled::No).collect(),
                     sharing_a_volume: others.collect(),
                     is_meant_to_wait: is_an_osd
@@ -303,7 +311,7 @@ impl<'a> EvictionPlanner<'a> {
         let snapshot = self.live.snapshot;
         let pod = &snapshot.replacement_of(&snapshot.pods[id]);
         let make = || {
-            let rules = live.admit(pod, snapshot.enforces_in(&pod.namespace));
+            let rules = live.admit(pod, live.enforces_in(&pod.namespace));
             let state = |placement| simulation.pre_score(simulation.to_place(pod, placement));
             let after_rescue = rules.after_rescue.as_ref().map(state);
             let to_place = simulation.to_place(pod, rules.after_rescue.as_ref().unwrap_or(&rules.placement));

@@ -10,6 +10,7 @@ use foldhash::HashSet;
 
 use super::evictions::EvictedPod;
 use super::run::DrillRun;
+use crate::analysis::drains::Protection;
 use crate::scheduler::{PreFilterState, Request, SimulatedCluster, SpreadFilter};
 use crate::snapshot::{Domains, Nodes, PodId};
 
@@ -19,7 +20,7 @@ const ROUNDING: f64 = 1e-9;
 
 /// Whether each evicted pod is either sure of a node, or has none even if it is alone.
 pub(super) fn holds_for_every_order(run: &mut DrillRun) -> bool {
-    if has_a_race(&run.evictions.evicted_pods) {
+    if has_a_race(&run.evictions.evicted_pods) || run.evictions.evicted_pods.iter().any(may_block_its_replacement) {
         return false;
     }
     run.restart(|_| true);
@@ -55,6 +56,12 @@ fn has_a_race(evicted_pods: &[EvictedPod]) -> bool {
         .filter(|evicted| !evicted.is_lost && !evicted.webhooks.is_empty() && serves_one(evicted.pod));
     racing.nth(1).is_some()
         || evicted_pods.iter().any(|evicted| !evicted.is_lost && !evicted.sharing_a_volume.is_empty())
+}
+
+/// In a surge the old pod is still there, and its replacement's rules may count it.
+fn may_block_its_replacement(evicted: &EvictedPod) -> bool {
+    let counts_pods = |state: &PreFilterState| !state.pod_anti_affinity.is_empty() || !state.spreads.is_empty();
+    evicted.protection == Some(Protection::Surge) && evicted.states().any(counts_pods)
 }
 
 /// All the pods that will ask for a node.

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::batch::{Batch, Machine, placements_for_each};
 use super::capacity::{self, Events};
 use super::event::find_node;
+use super::protection::{Harmed, ProtectionAdvice};
 use super::upgrade::{self, UpgradePlan, UpgradeReport};
 use super::{Basis, Disruption, Disruptions, Drill, DrillRunner, LostLabel, NodesToAdd, Purpose, Verdict, unknowns};
 use crate::analysis::{LiveCluster, NodeLayout};
@@ -50,6 +51,9 @@ pub struct DrillReport {
     /// The workloads that are at risk even with the nodes of either list.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub still_at_risk: BTreeSet<WorkloadRef>,
+    /// Where drain protection is off, and would help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_protection: Option<ProtectionAdvice>,
     /// Whole sentences.
     pub assumptions: Vec<String>,
     pub policy: PolicySource,
@@ -120,12 +124,23 @@ impl DrillReport {
                 report.still_at_risk = trial.at_risk;
             }
         }
+        let unchecked = unknowns::unchecked(&live);
+        let has_unknown_hosts = snapshot.platform_with_unknown_hosts(&live.discovery(None)).is_some();
+        let without_pdb = report.upgrade.iter().flat_map(|upgrade| &upgrade.without_pdb).map(|one| &one.identity);
+        let harmed = Harmed::among(&live, drills(), without_pdb);
+        if !harmed.is_empty() {
+            let live = live.assuming_protected(&harmed.namespaces());
+            let batch =
+                Batch { request, purpose: Purpose::Estimate, is_wanted: &|event| harmed.has_event(event), machine };
+            let protected = play_again(&live, &batch)?;
+            report.drain_protection = harmed.advice(&snapshot, &protected);
+        }
         report.errors = gaps.errors;
-        report.unchecked = [gaps.unchecked, unknowns::unchecked(&live)].concat();
+        report.unchecked = [gaps.unchecked, unchecked].concat();
         report.caveats = gaps.caveats;
         report.qualify(&snapshot);
         let tries_every_level = request.upgrade.is_none() && request.drain.is_empty() && request.lose.is_empty();
-        if tries_every_level && snapshot.platform_with_unknown_hosts(&live.discovery(None)).is_some() {
+        if tries_every_level && has_unknown_hosts {
             report.unseen.push(UNKNOWN_HOSTS);
         }
         Ok(report)
@@ -154,6 +169,10 @@ impl DrillReport {
             self.assumptions
                 .push("The autoscaler adds a node for each pod that finds none, and is not at its limit.".to_owned());
         }
+        if self.ranking.iter().flatten().chain([&self.drill]).any(|drill| drill.relies_on_holds) {
+            self.assumptions
+                .push("Where drains are protected, replacements are ready within protectDrains.maxWait.".to_owned());
+        }
         self.unseen = snapshot.unseen.iter().copied().collect();
         if !snapshot.nodes_of_unknown_capacity.is_empty() {
             self.unseen.push("the capacity of some nodes");
@@ -169,6 +188,7 @@ impl DrillReport {
             nodes_to_add: Vec::new(),
             nodes_that_would_help: Vec::new(),
             still_at_risk: BTreeSet::new(),
+            drain_protection: None,
             policy: live.policy.source.clone(),
             unchecked: Vec::new(),
             errors: Vec::new(),

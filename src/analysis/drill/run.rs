@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::evictions::{EvictedPod, Evictions, PendingPod, Recreation};
 use crate::analysis::cluster_services::ServedWebhook;
+use crate::analysis::drains::Protection;
 use crate::scheduler::{Checkpoint, PdbStatus, SimulatedCluster};
 use crate::snapshot::{IsCalled, NodeId, Nodes, PdbId, Pod, PodId};
 
@@ -32,6 +33,8 @@ pub(super) struct Attempts<'a> {
     pub may_get_a_node: bool,
     /// If its last attempt got a node: the pod that has its volume attached elsewhere, and the name of the claim.
     pub multi_attach: Option<(PodId, &'a str)>,
+    /// Whether it had to go before its replacement had started.
+    has_gone_first: bool,
 }
 
 pub(super) struct DrillRun<'a, 's> {
@@ -96,6 +99,7 @@ impl<'a, 's> DrillRun<'a, 's> {
 
     fn evict(&mut self, position: usize) {
         let evicted = &self.evictions.evicted_pods[position];
+        self.attempts[position].has_gone_first = true;
         if !matches!(evicted.recreation, Recreation::NotEvicted { .. }) {
             self.simulation.remove(evicted.pod);
         }
@@ -176,13 +180,46 @@ impl<'a, 's> DrillRun<'a, 's> {
     /// As `kubectl drain` does, it evicts all that the PDBs allow, and tries the rest again later. If the simulation has
     /// a random number generator, that decides the order.
     pub fn play(&mut self) {
+        self.attempts.fill(Attempts::default());
         self.restart(|evicted| evicted.is_lost);
         self.most_lacking.fill(0);
-        self.attempts.fill(Attempts::default());
         self.note_what_can_be_lacking();
         while self.take_a_turn(true) {
             self.note_what_can_be_lacking();
         }
+        for (workload, positions) in self.evictions.pods_of.iter().enumerate() {
+            self.most_lacking[workload] = self.lacking_with_holds(positions.clone(), self.most_lacking[workload]);
+        }
+    }
+
+    /// What drain protection makes of the `lacking` pods of one service. It lets go only those that can be spared, until
+    /// the replacements that never start have used that up. The rest then go at the limit.
+    fn lacking_with_holds(&self, positions: impl Iterator<Item = usize> + Clone, lacking: usize) -> usize {
+        let pods =
+            positions.map(|at| (&self.evictions.evicted_pods[at], self.steps[at])).filter(|(pod, _)| pod.is_ready);
+        let Some((held, _)) = pods.clone().find(|(pod, _)| pod.protection == Some(Protection::Wait) && pod.spare > 0)
+        else {
+            return lacking;
+        };
+        let for_good = pods.clone().filter(|(pod, step)| pod.is_lost || *step == PodState::Gone).count();
+        // Of pods that are alike, the first to go are those that find a node.
+        let are_alike = pods.clone().all(|(pod, _)| !pod.is_lost && pod.is_like(held));
+        if for_good < held.spare || are_alike { lacking.min(held.spare.max(for_good)) } else { lacking }
+    }
+
+    /// Starts the replacement beside the old pod, which then goes. Returns whether it has.
+    fn surge(&mut self, position: usize) -> bool {
+        let evicted = &self.evictions.evicted_pods[position];
+        let may_surge = evicted.protection == Some(Protection::Surge)
+            && evicted.is_ready
+            && self.steps[position] == PodState::Staying
+            && self.refusing_webhook(position).is_none()
+            && evicted.pdbs.iter().all(|status| status.allows_evicting(true, self.ready_under(status) + 1));
+        if !may_surge {
+            return false;
+        }
+        let node = self.schedule(position).or_else(|| self.add_a_node_for(position));
+        node.inspect(|node| self.note(position, PodState::Placed(*node))).is_some()
     }
 
     /// Places what can be placed, and evicts no more.
@@ -217,6 +254,7 @@ impl<'a, 's> DrillRun<'a, 's> {
         let mut unschedulable: Option<&EvictedPod> = None;
         for action in actions {
             match action {
+                Action::Evict(position) if self.surge(position) => has_progressed = true,
                 Action::Evict(position) if self.may_evict(position) => {
                     self.evict(position);
                     has_progressed = true;
@@ -319,7 +357,8 @@ impl<'a, 's> DrillRun<'a, 's> {
             });
             lacking += usize::from(is_allowed || evicted.is_lost || step == PodState::Gone);
         }
-        lacking
+        let positions = (0..self.steps.len()).filter(|at| pods.contains(&self.evictions.evicted_pods[*at].pod));
+        self.lacking_with_holds(positions, lacking)
     }
 
     /// Workloads that share a PDB are evicted in any order, so each may be the one to use up what it allows.
@@ -334,6 +373,7 @@ impl<'a, 's> DrillRun<'a, 's> {
                 _ if matches!(evicted.recreation, Recreation::WasPending) && self.steps[position] == PodState::Gone => {
                     false
                 }
+                _ if evicted.protection == Some(Protection::Surge) => self.attempts[position].has_gone_first,
                 _ if !self.may_evict(position) => self.steps[position] == PodState::Gone,
                 [only] => {
                     let used = used.entry((evicted.workload, only.id)).or_default();

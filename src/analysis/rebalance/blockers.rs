@@ -5,8 +5,9 @@ use std::fmt;
 use super::MovePlanner;
 use super::balanced_keys::BalancedKey;
 use crate::names::SKIP;
+use crate::policy::why_claims_allow_no_surge;
 use crate::scheduler::PdbStatus;
-use crate::snapshot::{AccessMode, ClaimLifetime, Pod, PodId};
+use crate::snapshot::{AccessMode, Pod, PodId};
 use crate::text::Statement;
 use crate::workload::Kind;
 
@@ -155,7 +156,6 @@ impl MovePlanner<'_, '_> {
         }
     }
 
-    /// The scheduler would place the replacement, and the volume would then not attach.
     fn by_claims(&self, pod: &Pod) -> Option<MoveBlocker> {
         let snapshot = self.live.snapshot;
         let claims = match snapshot.claims(&pod.namespace, &pod.claims) {
@@ -166,18 +166,12 @@ impl MovePlanner<'_, '_> {
         let neighbours =
             || snapshot.pods.iter().filter(|other| other.node == pod.node && other.namespace == pod.namespace);
         let is_shared = |name: &String| neighbours().any(|other| other.name != pod.name && other.claims.contains(name));
-        for claim in claims.iter().filter(|claim| claim.access_mode != AccessMode::ManyNodes) {
-            if is_shared(&claim.name) {
-                return Some(MoveBlocker::new(format!("several pods share the ReadWriteOnce claim {}", claim.name)));
-            }
-            if self.surges(pod) && claim.lifetime != ClaimLifetime::Ephemeral {
-                return Some(MoveBlocker::new(format!(
-                    "a replacement could not attach the claim {} while the old pod runs",
-                    claim.name
-                )));
-            }
+        if let Some(claim) =
+            claims.iter().find(|claim| claim.access_mode != AccessMode::ManyNodes && is_shared(&claim.name))
+        {
+            return Some(MoveBlocker::new(format!("several pods share the ReadWriteOnce claim {}", claim.name)));
         }
-        None
+        why_claims_allow_no_surge(&claims).filter(|_| self.surges(pod)).map(MoveBlocker::new)
     }
 
     fn is_changing(&self) -> bool {

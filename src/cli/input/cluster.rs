@@ -81,8 +81,7 @@ pub async fn each<T: AsMut<WorkloadReport>>(
         };
         // One that does not exist yet has no name.
         let namespace = namespaces[name].as_ref().ok().filter(|known| !known.name.is_empty());
-        let facts =
-            Facts { namespace_selector: namespace.and_then(|known| known.node_selector.clone()), ..Facts::default() };
+        let facts = namespace.map(Facts::in_namespace).unwrap_or_default();
         let judging = |facts: &Facts| ask(InputWorkload { template: workload, facts, namespace }, origin);
         let mut answer = lookups.settle(workload, facts, Instant::now() + LOOKUP_TIME, judging).await;
         for failure in failures.try_iter() {

@@ -1,10 +1,13 @@
 //! PDBs under which no pod of a workload can ever be evicted.
 
+use crate::names::PROTECT_DRAINS_LABEL;
 use crate::policy::rule::{RuleStage, RuleTarget};
 use crate::policy::{
     Action, Availability, Case, Code, Facts, Fault, Need, Outcome, PdbEdit, PeerContext, Plan, Rule, Severity, Step,
+    can_be_held, why_no_surge,
 };
 use crate::scheduler::PdbStatus;
+use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Nodes, OperatorPod, Pdb, Peer};
 use crate::text::{count, listing};
 use crate::workload::{Field, Kind, PodTemplate};
@@ -75,16 +78,35 @@ fn check_pod(case: Case, statuses: &[&PdbStatus], plan: &mut Plan) -> Result<(),
         let fault = fault(format!("it has {demand}, and there is no replica to promote"));
         plan.advise(fault, "raise the Cluster's instances, or set its enablePDB: false");
     } else {
+        let surge_helps = surge_helps(case, status)?;
+        if surge_helps && case.facts.holds_evictions {
+            return Ok(());
+        }
         let mut evidence = format!("it has {demand}");
         if let Some(replicas) = status.selected.filter(|_| !PdbStatus::over(pdb, None).never_allows()) {
             let is_minimum = case.controller()?.is_some_and(|controller| controller.may_grow);
             let when = if is_minimum { " at the autoscaler's minimum" } else { "" };
             evidence = format!("{evidence}, and covers {}{when}", count(replicas, "replica"));
         }
-        let (advice, steps) = to_allow_an_eviction(case, status)?;
+        let (mut advice, steps) = to_allow_an_eviction(case, status)?;
+        if surge_helps {
+            advice = format!("{advice}, or turn on drain protection ({PROTECT_DRAINS_LABEL})");
+        }
         plan.advise(Fault { steps, ..fault(evidence) }, advice);
     }
     Ok(())
+}
+
+/// Whether drain protection would start a replacement first, and so meet the PDB. An autoscaler reads PDBs before it
+/// chooses a node, and so sends no eviction to act on.
+fn surge_helps(case: Case, status: &PdbStatus) -> Result<bool, Need> {
+    let template = case.template;
+    let usable = case.topology.usable(&template.placement, &template.tolerations);
+    Ok(status.is_met_by_a_surge()
+        && can_be_held(template, case.settings)
+        && !case.autoscaling(&usable).brings_domains_of(HOSTNAME)
+        && case.peers.is_none_or(|peers| !peers.snapshot.excludes(&template.namespace))
+        && why_no_surge(template, case.controller()?, case.claims()?).is_none())
 }
 
 fn to_allow_an_eviction(case: Case, status: &PdbStatus) -> Result<(String, Vec<Step>), Need> {

@@ -7,7 +7,8 @@ mod workloads;
 
 use super::{BAD, DIM, GOOD, PLAIN, Page, STRONG, Shown, footer, wording};
 use crate::analysis::ClusterService;
-use crate::analysis::drill::{Basis, Drill, DrillReport, NodesToAdd, Verdict, WorkloadImpact};
+use crate::analysis::drill::{Basis, Drill, DrillReport, NodesToAdd, ProtectionAdvice, Verdict, WorkloadImpact};
+use crate::names::{MODE_LABEL, PROTECT_DRAINS_LABEL};
 use crate::policy::Step;
 use crate::snapshot::WorkloadRef;
 use crate::text::{count, listing, sentence};
@@ -44,11 +45,16 @@ pub fn render(mut page: Page, report: &DrillReport, shown: Shown) -> String {
         drain_flags(&mut page, drill);
     }
     if let Some(upgrade) = &report.upgrade {
-        upgrade::details(&mut page, drill, upgrade, &report.assumptions, shown);
+        upgrade::details(&mut page, drill, upgrade, shown);
+    }
+    report.drain_protection.iter().for_each(|advice| drain_protection(&mut page, advice));
+    if report.upgrade.is_some() {
+        page.gap();
+        page.line(0, PLAIN, "Each run drains the nodes in another order, and assumes:");
     } else if !report.assumptions.is_empty() {
         page.line(0, PLAIN, "It assumes:");
-        report.assumptions.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
     }
+    report.assumptions.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
     if report.loses_members {
         let caveat =
             "A StatefulSet replaces a lost node's pods only once the node is deleted or marked out of service.";
@@ -136,6 +142,25 @@ fn nodes_to_add(page: &mut Page, report: &DrillReport) {
         let names = listing(report.still_at_risk.iter().map(short_name), report.still_at_risk.len());
         page.line(0, PLAIN, format!("When that was simulated, other causes still put {names} at risk."));
     }
+}
+
+fn drain_protection(page: &mut Page, ProtectionAdvice { workloads, needs_the_webhook, steps }: &ProtectionAdvice) {
+    let names = listing(workloads.iter().map(short_name), workloads.len());
+    let mut namespaces: Vec<&str> = workloads.iter().map(|one| &*one.namespace).collect();
+    namespaces.dedup();
+    let namespaces =
+        format!("namespace{} {}", if steps.len() == 1 { "" } else { "s" }, listing(&namespaces, steps.len()));
+    let first = if *needs_the_webhook { "set protectDrains.enabled=true in spreadguard's chart, and " } else { "" };
+    page.gap();
+    page.line(0, STRONG, format!("When drain protection was simulated, {names} stayed up and blocked no drain."));
+    page.line(
+        1,
+        PLAIN,
+        format!(
+            "To turn it on, {first}label the {namespaces} {PROTECT_DRAINS_LABEL}=true, beside {MODE_LABEL}=enforce."
+        ),
+    );
+    page.gap();
 }
 
 fn verdict(page: &mut Page, drill: &Drill) {

@@ -10,16 +10,13 @@ use crate::text::{count, listing};
 const MOST_STACKED: usize = 5;
 const MOST_PDBS: usize = 3;
 
-pub(super) fn details(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, assumptions: &[String], shown: Shown) {
+pub(super) fn details(page: &mut Page, drill: &Drill, upgrade: &UpgradeReport, shown: Shown) {
     if let Some((failed, replays)) = upgrade.replays {
         page.line(0, PLAIN, format!("This order of the nodes worked in {} of {replays} more runs:", replays - failed));
         page.verbatim(1, PLAIN, upgrade.order.join(" "));
     }
     without_a_pdb(page, drill, &upgrade.without_pdb, shown);
     left_stacked(page, drill, upgrade, shown);
-    page.gap();
-    page.line(0, PLAIN, "Each run drains the nodes in another order, and assumes:");
-    assumptions.iter().for_each(|sentence| page.line(1, PLAIN, sentence));
 }
 
 pub(super) fn answer(drill: &Drill, upgrade: &UpgradeReport) -> String {

@@ -40,6 +40,7 @@ pub struct Builder {
     /// By namespace and name.
     claims: BTreeMap<String, BTreeMap<String, Claim>>,
     registrations: Vec<Selector>,
+    eviction_registrations: Vec<Selector>,
     /// The selector of each Service that has one.
     services: HashMap<ServiceRef, Labels>,
     volumes: HashMap<String, PersistentVolume>,
@@ -87,9 +88,11 @@ impl Builder {
             ResourceKind::Autoscaler => self.snapshot.autoscalers.extend([Autoscaler::read(json, namespace)?]),
             ResourceKind::MutatingWebhooks | ResourceKind::ValidatingWebhooks => {
                 for webhook in Webhook::read_all(json)? {
-                    if resource_kind == ResourceKind::MutatingWebhooks && webhook.name.ends_with(names::WEBHOOK_SUFFIX)
-                    {
-                        self.registrations.push(webhook.namespace_selector.clone());
+                    if webhook.name.ends_with(names::WEBHOOK_SUFFIX) {
+                        let is_mutating = resource_kind == ResourceKind::MutatingWebhooks;
+                        let known =
+                            if is_mutating { &mut self.registrations } else { &mut self.eviction_registrations };
+                        known.push(webhook.namespace_selector.clone());
                     }
                     self.snapshot.webhooks.extend(webhook.can_refuse_pods().then_some(webhook));
                 }
@@ -139,6 +142,11 @@ impl Builder {
 
     pub fn add_namespace(&mut self, namespace: Namespace) {
         self.snapshot.namespaces.insert(namespace.name.clone(), namespace);
+    }
+
+    /// Says what the Deployment or the StatefulSet behind these pods' owner asks for.
+    pub fn add_controller_of(&mut self, namespace: &str, owner: &OwnerRef, controller: Arc<Controller>) {
+        self.controllers.insert(reference_to(namespace, owner), StoredController::assumed(controller));
     }
 
     /// Says that pods can have this priority.
@@ -257,6 +265,7 @@ impl Builder {
             topology,
             claims: (has(ResourceKind::Claim) && has(ResourceKind::Volume)).then_some(self.claims),
             registrations: has(ResourceKind::MutatingWebhooks).then_some(self.registrations),
+            eviction_registrations: has(ResourceKind::ValidatingWebhooks).then_some(self.eviction_registrations),
             ..self.snapshot
         }
     }

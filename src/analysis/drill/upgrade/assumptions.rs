@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::analysis::drains::ProtectedPod;
 use crate::analysis::drill::unknowns;
 use crate::analysis::{LiveCluster, pdb_steps};
 use crate::policy::{Availability, Step};
@@ -50,8 +51,12 @@ pub struct Unprotected {
 
 /// Those that need a quorum come first.
 pub(super) fn stateful_without_a_pdb(live: &LiveCluster, nodes: &Nodes) -> Vec<Unprotected> {
-    let stateful = unprotected(live, nodes).filter(|(.., availability)| {
-        availability.desired > 1 && (availability.is_stateful() || availability.needs_a_quorum())
+    let stateful = unprotected(live, nodes).filter(|(name, pods, availability)| {
+        let is_held = || {
+            live.holds_evictions_in(&name.namespace)
+                && ProtectedPod::new(live, pods[0], None).is_some_and(|pod| pod.protection.is_ok())
+        };
+        availability.desired > 1 && (availability.is_stateful() || availability.needs_a_quorum()) && !is_held()
     });
     let each = stateful.map(|(name, _, availability)| {
         let (advice, steps) = pdb_steps::to_protect(live, name, &live.snapshot.workloads[name]).unzip();

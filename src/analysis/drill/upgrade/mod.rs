@@ -107,7 +107,8 @@ pub(super) fn rehearse(
     let replacements =
         if plan.replaces { snapshot.to_mut().prepare_nodes_like(&originals, "replacement") } else { Vec::new() };
     let with_replacements = plan.replaces.then(|| Arc::new(real.with(&replacements)));
-    let changed = matches!(snapshot, Cow::Owned(_)).then(|| LiveCluster::new(&snapshot, now.policy, now.now));
+    let changed = matches!(snapshot, Cow::Owned(_))
+        .then(|| LiveCluster::new(&snapshot, now.policy, now.now).assuming_protected(&now.assumed_protected));
     let live = changed.as_ref().unwrap_or(now);
     let mut rehearsal = Rehearsal::new(live, with_replacements.as_deref().unwrap_or(real), plan, &nodes, &replacements);
 
