@@ -9,9 +9,10 @@ use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 use super::{ClusterFlags, Status, emit, stdout_page};
-use crate::names::MODE_LABEL;
+use crate::cluster::ApiError;
+use crate::names::{MODE_LABEL, PROTECT_DRAINS_LABEL};
 use crate::render::PLAIN;
-use crate::server::{ProbeAnswer, probe};
+use crate::server::{ProbeAnswer, probe, probe_evictions};
 
 pub const EXIT_CODES: &str = "Exits 0 if the webhook is called, 1 if it is not, and 2 on an error.";
 
@@ -44,18 +45,42 @@ impl ProbeCommand {
         let may_probe = cluster.is_allowed("patch", ("", "pods"), Some(&name), None).await?;
         ensure!(may_probe, "the probe is a dry run that needs permission to patch pods in {name}");
 
-        let deadline = Instant::now() + TIME_ALLOWED;
+        let protects_drains = namespace.labels().get(PROTECT_DRAINS_LABEL).is_some_and(|value| value == "true");
+        let may_evict =
+            !protects_drains || cluster.is_allowed("create", ("", "pods/eviction"), Some(&name), None).await?;
+        ensure!(may_evict, "the probe of drain protection is a dry run that needs permission to evict pods in {name}");
+
         let mut page = stdout_page();
-        while probe(&cluster, &name, "").await? == ProbeAnswer::No {
-            if Instant::now() > deadline {
-                page.line(0, PLAIN, format!("The API server does not call the webhook for new pods in {name}."));
-                page.line(0, PLAIN, "Pods are admitted as written. These are the usual causes:");
-                USUAL_CAUSES.iter().for_each(|cause| page.line(1, PLAIN, format!("- {cause}")));
-                return emit(&page.finish()).map(|()| Status::Findings);
-            }
-            sleep(Duration::from_secs(1)).await;
+        if !is_heard(async || probe(&cluster, &name, "").await).await? {
+            page.line(0, PLAIN, format!("The API server does not call the webhook for new pods in {name}."));
+            page.line(0, PLAIN, "Pods are admitted as written. These are the usual causes:");
+            USUAL_CAUSES.iter().for_each(|cause| page.line(1, PLAIN, format!("- {cause}")));
+            return emit(&page.finish()).map(|()| Status::Findings);
         }
         page.line(0, PLAIN, format!("The API server calls the webhook for new pods in {name}."));
+        if protects_drains {
+            if !is_heard(async || probe_evictions(&cluster, &name).await).await? {
+                page.line(0, PLAIN, "Drain protection does not answer for evictions there, so none is held.");
+                page.line(
+                    0,
+                    PLAIN,
+                    "Set protectDrains.enabled=true in the chart. If it is set, see spreadguard's log.",
+                );
+                return emit(&page.finish()).map(|()| Status::Findings);
+            }
+            page.line(0, PLAIN, "It calls drain protection for evictions there too.");
+        }
         emit(&page.finish()).map(|()| Status::Clean)
     }
+}
+
+async fn is_heard(ask: impl AsyncFn() -> Result<ProbeAnswer, ApiError>) -> Result<bool> {
+    let deadline = Instant::now() + TIME_ALLOWED;
+    while ask().await? == ProbeAnswer::No {
+        if Instant::now() > deadline {
+            return Ok(false);
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    Ok(true)
 }

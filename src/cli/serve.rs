@@ -17,7 +17,7 @@ const SELF_ISSUED: &str = "Self-issued certificates (without --tls-cert)";
 
 #[derive(Args)]
 pub struct Serve {
-    /// Where to answer /mutate, /healthz and /readyz, over TLS
+    /// Where to answer /mutate, /evict, /healthz and /readyz, over TLS
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: SocketAddr,
     /// Where to answer /metrics, over plain HTTP [default: off]

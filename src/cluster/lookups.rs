@@ -1,5 +1,6 @@
 //! Fetching the facts that a plan asks for, within a deadline. A failure is a fact too, never an error.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +13,10 @@ use tokio::time::{Instant, timeout_at};
 use super::recent::{Answers, Recent};
 use super::{ApiError, Cluster, RawObject, optional, resource};
 use crate::policy::{Facts, Lookup, Need};
-use crate::snapshot::{Builder, Claim, CsiDrivers, Pdb, ResourceKind, Snapshot, VolumeObject};
-use crate::workload::{Controller, Kind, Labels, Metadata, Namespace, OwnerRef, PodTemplate, Selector, parse};
+use crate::snapshot::{Builder, Claim, CsiDrivers, Pdb, ResourceKind, Snapshot, VolumeObject, read_service};
+use crate::workload::{
+    Controller, Kind, Labels, Metadata, Namespace, OwnerRef, PodTemplate, Selector, TEMPLATE_HASH_LABEL, parse,
+};
 
 /// Long enough for one burst of pods, and short enough that a change of scale is soon seen.
 const BRIEFLY: Duration = Duration::from_secs(2);
@@ -43,6 +46,7 @@ pub struct Lookups {
     bursts: Recent<usize>,
     claims: Answers<Answer<Option<Claim>>>,
     selected: Answers<Answer<Vec<Labels>>>,
+    services: Answers<Answer<HashMap<String, String>>>,
 }
 
 /// Whom a look-up is for, as the log names it.
@@ -72,6 +76,7 @@ impl Lookups {
             bursts: Recent::new(BRIEFLY),
             claims: Answers::new(BRIEFLY),
             selected: Answers::new(BRIEFLY),
+            services: Answers::new(BRIEFLY),
         }
     }
 
@@ -96,7 +101,8 @@ impl Lookups {
                     facts.controller = Box::pin(self.controller(&workload.namespace, owner, deadline)).await.into();
                 }
                 (Err(Need::Volumes), _) => {
-                    let volumes = self.bounded(workload.into(), deadline, self.volumes(workload));
+                    let volumes =
+                        self.bounded(workload.into(), deadline, self.claims(&workload.namespace, &workload.claims));
                     facts.volumes = Box::pin(volumes).await.into();
                 }
                 (Err(Need::Pdbs), _) => {
@@ -194,6 +200,22 @@ impl Lookups {
             .await
     }
 
+    /// The names of the Services that select on a `pod-template-hash`, by that hash.
+    pub async fn services_of_one_revision(&self, namespace: &str) -> Answer<HashMap<String, String>> {
+        let fetching = async {
+            let mut found = HashMap::new();
+            let add = |object: &RawObject, _| {
+                if let Ok(Some((service, selector))) = read_service(object.json(), namespace) {
+                    found.extend(selector.get(TEMPLATE_HASH_LABEL).map(|hash| (hash.clone(), service.name)));
+                }
+            };
+            let services = resource(ResourceKind::Service.type_names());
+            self.cluster.list(&services, Some(namespace), ListParams::default().limit(PAGE), add).await?;
+            Ok(found)
+        };
+        self.services.get(namespace, Box::pin(fetching), Result::is_ok).await
+    }
+
     async fn pdbs(&self, namespace: &str) -> Answer<Vec<Pdb>> {
         let pdbs = resource(ResourceKind::Pdb.type_names());
         let mut found = Vec::new();
@@ -216,15 +238,14 @@ impl Lookups {
         optional(self.cluster.get(&resource(resource_kind.type_names()), namespace, name, |json| parse(json)).await)
     }
 
-    async fn volumes(&self, workload: &PodTemplate) -> Answer<Vec<Claim>> {
-        if workload.claims.len() > MOST_CLAIMS {
+    /// Those of them that exist.
+    pub async fn claims(&self, namespace: &str, names: &[String]) -> Answer<Vec<Claim>> {
+        if names.len() > MOST_CLAIMS {
             return Err(ApiError::new("get persistentvolumeclaims", None, format!("a pod has over {MOST_CLAIMS}")));
         }
         // "Unbound" is never kept: it stops being true the moment that the pod is scheduled.
         let lasts = |found: &Answer<Option<Claim>>| matches!(found, Ok(Some(claim)) if !claim.volume.is_empty());
-        let namespace = &workload.namespace;
-        let each =
-            workload.claims.iter().map(|name| self.claims.get((namespace, name), self.claim(namespace, name), lasts));
+        let each = names.iter().map(|name| self.claims.get((namespace, name), self.claim(namespace, name), lasts));
         Ok(try_join_all(each).await?.into_iter().flatten().collect())
     }
 

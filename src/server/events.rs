@@ -27,7 +27,8 @@ const QUIET_FOR: Duration = Duration::from_mins(10);
 const UNTIL_STORED: Duration = Duration::from_millis(500);
 const MESSAGE_BYTES: usize = 1024;
 const PAGE: u32 = 250;
-const GOOD_NEWS: [&str; 4] = ["PlacementFixed", "PodTakenBack", "MovingPod", "PodMoved"];
+const GOOD_NEWS: [&str; 7] =
+    ["PlacementFixed", "PodTakenBack", "MovingPod", "PodMoved", "EvictionHeld", "EvictionLetGo", "DrainCalledOff"];
 
 pub struct Events {
     queue: mpsc::Sender<QueuedEvent>,

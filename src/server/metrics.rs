@@ -33,6 +33,10 @@ pub struct Metrics {
     pub moves: Results,
     pub moves_paused: Gauge,
     pub deletion_costs: Results,
+    pub evictions: Results,
+    pub held_pods: Gauge,
+    pub holds: Results,
+    pub hold_seconds: Histogram,
 }
 
 /// A counter by `result`. Each series starts at 0, so that an alert sees its first increase.
@@ -66,7 +70,19 @@ impl Metrics {
         let stacked = "Stacked workloads in namespaces that ask for rebalancing; 0 but on the leader";
         let rescues = "Removals of pods that a hard remedy kept unscheduled";
         let paused = "1 on the leader while all moves are stopped after repeated failures";
+        let evictions = ["allowed", "held", "previewed", "unprotected", "unsure"];
+        let hold_seconds = Histogram::new([5.0, 10.0, 20.0, 30.0, 60.0, 90.0, 120.0, 180.0, 300.0, 600.0]);
+        to.register("hold_duration_seconds", "Time for which a pod's eviction was held", hold_seconds.clone());
         Self {
+            hold_seconds,
+            evictions: results(to, "evictions", "Reviews of evictions", &evictions),
+            held_pods: add(to, "held_pods", "Pods whose eviction is being held"),
+            holds: results(
+                to,
+                "holds",
+                "Holds of evictions that have ended",
+                &["spared", "limit", "futile", "called_off"],
+            ),
             findings,
             review_seconds,
             reviews: results(to, "reviews", "Admission reviews", &reviews),

@@ -2,17 +2,23 @@
 //!
 //! ```text
 //! routes ─> admission ─> policy::assess ─> patch ─> answer                (actix's workers)
-//!             ^   └─> metrics, events
-//! supervisor: view, rescue, rebalancing, certificates, reload, Events          (the main thread)
+//!     └─> evictions   └─> metrics, events
+//!             v
+//! supervisor: drains, view, rescue, rebalancing, certificates, reload, Events  (the main thread)
 //! ```
 
+mod access;
 pub mod admission;
 pub mod certificates;
 mod clock;
+mod drains;
 mod events;
+mod evictions;
 mod exporter;
 mod metrics;
 mod moves;
+mod pods;
+mod probe;
 mod rebalance;
 mod reload;
 mod rescue;
@@ -23,5 +29,6 @@ mod supervisor;
 mod view;
 
 pub use self::exporter::export;
-pub use self::rebalance::{LeaderConfig, ProbeAnswer, probe};
+pub use self::probe::{ProbeAnswer, probe, probe_evictions};
+pub use self::rebalance::LeaderConfig;
 pub use self::supervisor::{Options, Tls, serve};

@@ -9,6 +9,7 @@ use actix_web::web::{self, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::admission::{self, Body};
+use super::drains;
 use super::state::State;
 use crate::text::printable;
 
@@ -16,6 +17,7 @@ pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; cha
 
 pub fn admission(routes: &mut ServiceConfig) {
     routes.service(web::resource("/mutate").post(mutate));
+    routes.service(web::resource("/evict").post(evict));
     routes.service(web::resource("/healthz").get(async || "ok\n"));
     routes.service(web::resource("/readyz").get(ready));
 }
@@ -26,19 +28,38 @@ pub fn monitoring(routes: &mut ServiceConfig) {
 
 async fn mutate(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
     let started = Instant::now();
-    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let Some(body) = Body::read(payload, announced, &state.budget).await else {
+    let Some(body) = read(&state, &request, payload).await else {
         state.metrics.reviews.count("rejected");
-        // Closing gives back the connection's buffers too.
-        return HttpResponse::RequestTimeout()
-            .force_close()
-            .content_type(ContentType::plaintext())
-            .body("the body did not arrive\n");
+        return timed_out();
     };
     let answer = admission::review(&**state, &body.bytes, body.cut_short).await;
     state.metrics.reviews.count(answer.result);
     state.metrics.review_seconds.observe(started.elapsed().as_secs_f64());
-    match answer.body {
+    respond(&state, answer.body, &body)
+}
+
+async fn evict(state: Data<State>, request: HttpRequest, payload: Payload) -> HttpResponse {
+    let Some(body) = read(&state, &request, payload).await else { return timed_out() };
+    let answer = drains::review(&state, &body.bytes, body.cut_short.is_some()).await;
+    respond(&state, answer, &body)
+}
+
+async fn read<'a>(state: &'a State, request: &HttpRequest, payload: Payload) -> Option<Body<'a>> {
+    let announced = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    Body::read(payload, announced, &state.budget).await
+}
+
+/// Closing gives back the connection's buffers too.
+fn timed_out() -> HttpResponse {
+    HttpResponse::RequestTimeout()
+        .force_close()
+        .content_type(ContentType::plaintext())
+        .body("the body did not arrive\n")
+}
+
+/// `answer` is an AdmissionReview, or why `body` was none.
+fn respond(state: &State, answer: Result<Vec<u8>, String>, body: &Body) -> HttpResponse {
+    match answer {
         Ok(review) => {
             let mut response = HttpResponse::Ok();
             // The API server goes on using a pooled connection after we have left the Service. Its next one goes to

@@ -1,7 +1,7 @@
 //! What the request handlers and the background work share, and admission's way to it.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -12,6 +12,7 @@ use super::admission::{BodyBudget, Context, ReviewReport};
 use super::certificates::Certificate;
 use super::clock::Clock;
 use super::events::Events;
+use super::evictions::EvictionQueue;
 use super::metrics::Metrics;
 use super::moves::{Journal, Mover};
 use super::softened::Softened;
@@ -30,6 +31,9 @@ pub struct State {
     pub lookups: Lookups,
     pub softened: Softened,
     pub journal: ArcSwap<Journal>,
+    pub evictions: EvictionQueue,
+    /// Whether it is known to lack the permissions for that.
+    pub may_not_protect_drains: AtomicBool,
     pub events: Events,
     pub metrics: Arc<Metrics>,
     pub certificate: Arc<Certificate>,
@@ -58,6 +62,8 @@ impl State {
             lookups,
             softened: Softened::new(),
             journal: ArcSwap::default(),
+            evictions: EvictionQueue::new(),
+            may_not_protect_drains: AtomicBool::new(false),
             events: Events::new(metrics.clone()),
             metrics,
             certificate: Arc::new(Certificate::new()?),
@@ -68,6 +74,11 @@ impl State {
 
     pub fn mover(&self) -> Mover<'_> {
         Mover { cluster: &self.without_retries, events: &self.events }
+    }
+
+    pub fn holds_evictions_in(&self, namespace: &str) -> bool {
+        self.view.namespace(namespace).is_some_and(|known| known.holds_evictions())
+            && !self.may_not_protect_drains.load(Ordering::Relaxed)
     }
 
     /// Asks the settings that are in force in a namespace.
@@ -105,7 +116,14 @@ impl Context for State {
         let is_rebalanced = self.view.rebalancing.borrow().contains(&workload.namespace);
         let steering = if is_rebalanced { self.journal.load().steering_for(workload, self.clock.now()) } else { None };
         let replaces_rescued = self.softened.includes(workload);
-        let facts = Facts { replaces_rescued, steering, lowest_priority: self.view.lowest_priority(), ..facts };
+        let holds_evictions = self.holds_evictions_in(&workload.namespace);
+        let facts = Facts {
+            replaces_rescued,
+            steering,
+            holds_evictions,
+            lowest_priority: self.view.lowest_priority(),
+            ..facts
+        };
         self.lookups.settle(workload, facts, deadline, assess).await
     }
 

@@ -15,6 +15,7 @@ use tracing::{error, info, warn};
 
 use super::certificates::{Registration, SelfIssued, read_files};
 use super::clock::Clock;
+use super::drains;
 use super::moves::sweep_unlabelled;
 use super::rebalance::{self, LeaderConfig};
 use super::reload::Files;
@@ -30,7 +31,7 @@ const MOST_WORKERS: usize = 4;
 /// actix stops accepting at its default of 256 unfinished handshakes, which silent connections would soon reach.
 const CONNECTIONS_PER_WORKER: usize = 16_384;
 /// Longer than any review takes.
-const DRAIN_SECONDS: u64 = 2;
+const DRAIN_SECONDS: u64 = 5;
 
 pub struct Options {
     pub listen: SocketAddr,
@@ -81,6 +82,7 @@ pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
             Rescue(&state).run(),
             sweep_unlabelled(&mover, &state.view),
             Box::pin(rebalance::run(&state, &options.leader_config)),
+            Box::pin(drains::run(&state)),
             state.events.write_all(&state.cluster, &state.lookups),
             policy_file.on_change(|| reload_policy(&options, &state)),
             keep_certificate(&options.tls, certificate_files, &state),

@@ -23,6 +23,10 @@ pub struct View {
     namespaces: RwLock<HashMap<String, Arc<Namespace>>>,
     /// The names of those that ask for rebalancing.
     pub rebalancing: watch::Sender<BTreeSet<String>>,
+    /// The names of those that ask for drain protection.
+    pub protected: watch::Sender<BTreeSet<String>>,
+    /// When the index of the nodes was last replaced.
+    pub nodes_changed: ArcSwap<tokio::time::Instant>,
     lowest_priority: AtomicI32,
     nodes_seen: Freshness,
     namespaces_seen: Freshness,
@@ -36,6 +40,8 @@ impl View {
             topology: ArcSwap::default(),
             namespaces: RwLock::default(),
             rebalancing: watch::Sender::default(),
+            protected: watch::Sender::default(),
+            nodes_changed: ArcSwap::from_pointee(tokio::time::Instant::now()),
             lowest_priority: AtomicI32::new(i32::MIN),
             nodes_seen,
             namespaces_seen,
@@ -110,6 +116,7 @@ impl NodeMirror<'_> {
     }
 
     fn publish(&self) {
+        self.view.nodes_changed.store(Arc::new(tokio::time::Instant::now()));
         self.view.topology.store(Arc::new(self.store.borrow_mut().index()));
     }
 }
@@ -145,20 +152,26 @@ impl NamespaceMirror<'_> {
 impl Mirror for NamespaceMirror<'_> {
     fn apply(&mut self, name: &str, json: &str) -> Result<(), Invalid> {
         let namespace: Namespace = parse(json)?;
-        let asks = namespace.rebalances();
+        let labels = [(&self.0.rebalancing, namespace.rebalances()), (&self.0.protected, namespace.protects_drains())];
         self.all().insert(name.to_owned(), Arc::new(namespace));
-        self.0.rebalancing.send_if_modified(|all| if asks { all.insert(name.to_owned()) } else { all.remove(name) });
+        for (labelled, asks) in labels {
+            labelled.send_if_modified(|all| if asks { all.insert(name.to_owned()) } else { all.remove(name) });
+        }
         Ok(())
     }
 
     fn remove(&mut self, name: &str) {
         self.all().remove(name);
-        self.0.rebalancing.send_if_modified(|all| all.remove(name));
+        for labelled in [&self.0.rebalancing, &self.0.protected] {
+            labelled.send_if_modified(|all| all.remove(name));
+        }
     }
 
     fn keep_only(&mut self, names: &HashSet<String>) {
         self.all().retain(|name, _| names.contains(name));
-        self.0.rebalancing.send_modify(|all| all.retain(|name| names.contains(name)));
+        for labelled in [&self.0.rebalancing, &self.0.protected] {
+            labelled.send_modify(|all| all.retain(|name| names.contains(name)));
+        }
     }
 }
 

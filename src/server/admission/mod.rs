@@ -17,6 +17,7 @@ use tracing::{debug, error, warn};
 pub use self::body::Body;
 pub use self::budget::BodyBudget;
 use self::review::Request;
+pub use self::review::find_uid;
 use crate::names::PROBE;
 use crate::patch;
 use crate::policy::{Assessment, Case, Facts, Finding, Need, Policy, assess};
@@ -138,7 +139,7 @@ async fn admit(context: &impl Context, request: &Request<'_>) -> Result<Answer, 
 
     let policy = context.policy();
     let settings = policy.of(&workload.namespace, Some(&namespace));
-    let facts = Facts { namespace_selector: namespace.node_selector.clone(), ..Facts::default() };
+    let facts = Facts::in_namespace(&namespace);
     let assess = |facts: &Facts| assess(Case::new(&workload, &topology, facts, settings));
     let mut assessment = context.settle(&workload, facts, deadline, assess).await;
     let patch = patch_for(&workload, &mut assessment, mode, request);

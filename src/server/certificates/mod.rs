@@ -1,5 +1,6 @@
 //! The serving certificate: from files, or issued by an authority of our own.
 
+mod bundle;
 mod issue;
 mod pem;
 mod self_issued;

@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use k8s_openapi::ByteString;
-use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Resource as _};
-use serde_json::{Value, json};
 use tracing::{error, info, warn};
 
+use super::bundle::{disown, publish, trusts};
 use super::issue::{CertificateRequest, CertificateSet};
 use super::serving::Certificate;
 use super::trust::{self, POLL, Registration};
 use crate::cluster::{ApiError, Cluster};
 use crate::server::metrics::Metrics;
 
-const MANAGER: &str = "spreadguard";
 const LONGEST_SETTLING: Duration = Duration::from_mins(1);
+const AGAIN_IF_ABSENT: Duration = Duration::from_secs(6);
 const FIELDS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 
 #[derive(Debug, Clone)]
@@ -36,17 +36,22 @@ pub struct SelfIssued {
 }
 
 /// What is being served, and since when its CAs have been in the `caBundle` without a break.
-#[derive(Default)]
 struct Held {
     material: CertificateSet,
     trusted_since: Option<Instant>,
+    /// `None` while the configuration for evictions is known to be there.
+    next_look_for_evictions: Option<Instant>,
 }
 
 impl SelfIssued {
     /// Never returns. Only certificates that the webhook configuration trusts are served.
     pub async fn run(&self, cluster: &Cluster, metrics: &Metrics, served: &Certificate) {
         let poll = POLL.min(self.certificate_lifetime / 20);
-        let mut held = Held::default();
+        let mut held = Held {
+            material: CertificateSet::default(),
+            trusted_since: None,
+            next_look_for_evictions: Some(Instant::now()),
+        };
         let mut last_error = String::new();
         loop {
             match self.reconcile(cluster, &mut held, metrics, served).await {
@@ -81,11 +86,8 @@ impl SelfIssued {
         // A lost or damaged Secret is restored from what is being served, so that trust has no gap.
         let current = stored.check().map_or(&held.material, |()| &stored);
 
-        let is_published = |material: &CertificateSet| {
-            webhooks.iter().all(|webhook| {
-                webhook.client_config.ca_bundle.as_ref().is_some_and(|ca| ca.0 == material.authorities.as_bytes())
-            })
-        };
+        let is_published =
+            |material: &CertificateSet| webhooks.iter().all(|webhook| trusts(&webhook.client_config, material));
         let settling = LONGEST_SETTLING.min(self.certificate_lifetime / 6);
         let has_settled = held.trusted_since.is_some_and(|since| since.elapsed() >= settling);
         let next = current.renewed(CertificateRequest {
@@ -105,13 +107,8 @@ impl SelfIssued {
         }
         if !is_published(&next) {
             held.trusted_since = None;
-            let bundle = ByteString(next.authorities.clone().into_bytes());
-            let each: Vec<_> = webhooks
-                .iter()
-                .map(|webhook| json!({"name": webhook.name, "clientConfig": {"caBundle": bundle}}))
-                .collect();
-            configuration = self.patch(cluster, &configuration, json!({"webhooks": each})).await?;
-            info!(configuration = self.registration.0, "caBundle written");
+            let names = webhooks.iter().map(|webhook| &*webhook.name);
+            configuration = publish(cluster, &configuration, names, &next).await?;
         }
         if next.authorities != held.material.authorities || held.trusted_since.is_none() {
             held.trusted_since = Some(Instant::now());
@@ -121,33 +118,40 @@ impl SelfIssued {
         }
         held.material = next;
         served.set_doubt(None);
-        Ok(self.disown(cluster, &configuration).await?)
+        disown(cluster, &configuration).await?;
+        Ok(self.publish_for_evictions(cluster, held).await?)
     }
 
-    /// While the `caBundle` is on record as ours, a server-side apply of another one fails with a conflict.
-    async fn disown(&self, cluster: &Cluster, configuration: &MutatingWebhookConfiguration) -> Result<(), ApiError> {
-        let all = configuration.metadata.managed_fields.iter().flatten();
-        let (ours, others): (Vec<_>, Vec<_>) = all.partition(|entry| entry.manager.as_deref() == Some(MANAGER));
-        // The API server ignores an empty list.
-        if !ours.is_empty() && !others.is_empty() {
-            self.patch(cluster, configuration, json!({"metadata": {"managedFields": others}})).await?;
+    /// Drain protection's configuration has the same name and Service, and most installations have none. Its trouble
+    /// makes no replica unready, since pods are still fixed.
+    async fn publish_for_evictions(&self, cluster: &Cluster, held: &mut Held) -> Result<(), ApiError> {
+        const RESOURCE: (&str, &str) = ("admissionregistration.k8s.io", "validatingwebhookconfigurations");
+        let name = &self.registration.0;
+        match held.next_look_for_evictions {
+            Some(time) if Instant::now() < time => return Ok(()),
+            None => {}
+            // A refused request would show in the audit log.
+            Some(_) => {
+                held.next_look_for_evictions = Some(Instant::now() + AGAIN_IF_ABSENT);
+                if !cluster.is_allowed("patch", RESOURCE, None, Some(name)).await? {
+                    return Ok(());
+                }
+            }
         }
-        Ok(())
-    }
-
-    async fn patch(
-        &self,
-        cluster: &Cluster,
-        based_on: &MutatingWebhookConfiguration,
-        mut change: Value,
-    ) -> Result<MutatingWebhookConfiguration, ApiError> {
-        change["metadata"]["resourceVersion"] = json!(based_on.metadata.resource_version);
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        let configurations = Api::all(cluster.client.clone());
-        let change = Patch::Strategic(change);
-        cluster
-            .send("patch mutatingwebhookconfigurations", configurations.patch(&self.registration.0, &params, &change))
-            .await
+        held.next_look_for_evictions = Some(Instant::now() + AGAIN_IF_ABSENT);
+        let configurations = Api::<ValidatingWebhookConfiguration>::all(cluster.client.clone());
+        let mut configuration =
+            match cluster.send("get validatingwebhookconfigurations", configurations.get(name)).await {
+                Err(ApiError { code: Some(403 | 404), .. }) => return Ok(()),
+                other => other?,
+            };
+        held.next_look_for_evictions = None;
+        let webhooks = configuration.webhooks.as_deref().unwrap_or_default();
+        if !webhooks.iter().all(|webhook| trusts(&webhook.client_config, &held.material)) {
+            let names = webhooks.iter().map(|webhook| &*webhook.name);
+            configuration = publish(cluster, &configuration, names, &held.material).await?;
+        }
+        disown(cluster, &configuration).await
     }
 
     /// The webhook configuration owns the Secret, so that uninstalling takes it away too.

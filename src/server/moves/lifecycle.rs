@@ -56,6 +56,8 @@ pub struct Observation {
 pub enum OldPod {
     InPlace,
     Detached,
+    /// It is detached, and drain protection has taken it over.
+    HeldForADrain,
     /// Or terminating.
     Gone,
 }
@@ -149,6 +151,9 @@ impl MoveLifecycle {
         match (&self.phase, seen.old_pod, seen.interruption) {
             (Phase::TakingBack(_), ..) => self.phase.clone(),
             (Phase::Evicting(_), OldPod::Gone, _) if seen.replacement.is_some() => self.phase.clone(),
+            (_, OldPod::HeldForADrain, _) => {
+                abandon("its node is being drained, and the replacement is now that drain's")
+            }
             (_, _, Some(why)) => abandon(why),
             (Phase::Announced, OldPod::InPlace, _) if now <= self.start_by => Phase::Announced,
             (Phase::Announced, OldPod::InPlace, _) => abandon("the pod was left where it is"),
@@ -195,7 +200,7 @@ impl MoveLifecycle {
 
 #[cfg(test)]
 mod tests {
-    use super::OldPod::{Detached, Gone, InPlace};
+    use super::OldPod::{Detached, Gone, HeldForADrain, InPlace};
     use super::*;
 
     const CORDON: &str = "cordon";
@@ -281,6 +286,13 @@ mod tests {
         assert_eq!(run(true, ready_from(5)).await, "10 Evict, 11 moved");
         assert_eq!(run(true, ready_from(20)).await, "10 TakeBack, 11 its node was cordoned");
         assert_eq!(run(false, ready_from(5)).await, "10 Evict, 71 TakeBack, 72 EvictionRefused");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_protected_drain_keeps_the_replacement() {
+        let drained =
+            |at| (if at < 10 { Detached } else { HeldForADrain }, Some(elsewhere(false)), (at >= 10).then_some(CORDON));
+        assert_eq!(run(true, drained).await, "10 its node is being drained, and the replacement is now that drain's");
     }
 
     #[tokio::test(start_paused = true)]

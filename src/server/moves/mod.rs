@@ -4,6 +4,7 @@
 mod journal;
 mod lifecycle;
 mod mover;
+mod preconditions;
 mod store;
 mod sweep;
 
@@ -11,6 +12,7 @@ pub use self::journal::{AvoidedNode, Journal, MoveRecord, ReadyCount, Surge, lat
 pub use self::lifecycle::{
     Failure, LATEST_START, MoveAction, MoveLifecycle, Observation, OldPod, Outcome, Placement, Replacement,
 };
-pub use self::mover::{Mover, PodVersion, template_hash};
+pub use self::mover::{DrainMarks, Mover, PodVersion, template_hash};
+pub use self::preconditions::{members_by_ordinal, members_wanted, why_not_detachable};
 pub use self::store::JournalStore;
 pub use self::sweep::sweep_unlabelled;

@@ -1,14 +1,16 @@
 //! The writes that take a pod out of service: detaching it, so that its ReplicaSet replaces it while it serves, giving it
-//! back, and evicting it.
+//! back, marking it as held or let go, and evicting it.
 
+use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use serde_json::json;
 
 use crate::cluster::{ApiError, Cluster, resource};
+use crate::names::{HELD_SINCE, LET_GO_AT};
 use crate::server::events::{EventTarget, Events};
-use crate::snapshot::ResourceKind;
-use crate::workload::{OwnerRef, TEMPLATE_HASH_LABEL};
+use crate::snapshot::{ResourceKind, unix_time};
+use crate::workload::{Labels, OwnerRef, TEMPLATE_HASH_LABEL};
 
 pub struct Mover<'a> {
     /// Its client tries nothing again by itself, so that no write is made late.
@@ -16,12 +18,28 @@ pub struct Mover<'a> {
     pub events: &'a Events,
 }
 
-/// One version of a ReplicaSet's pod.
+/// One version of a pod.
 pub struct PodVersion {
     pub namespace: String,
     pub name: String,
     pub resource_version: String,
-    pub replica_set: OwnerRef,
+    pub owner: OwnerRef,
+    pub is_detached: bool,
+}
+
+/// What drain protection has written on a pod. Both are Unix times.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct DrainMarks {
+    pub held_since: Option<i64>,
+    pub let_go_at: Option<i64>,
+}
+
+impl DrainMarks {
+    /// `None` for a pod that has neither annotation.
+    pub fn read(annotations: &Labels) -> Option<Self> {
+        let [held_since, let_go_at] = [HELD_SINCE, LET_GO_AT].map(|key| annotations.value(key).map(unix_time));
+        held_since.or(let_go_at).map(|_| Self { held_since, let_go_at })
+    }
 }
 
 /// A Deployment ends a ReplicaSet's name with it, so a pod that is detached need not remember it.
@@ -30,19 +48,25 @@ pub fn template_hash(replica_set: &OwnerRef) -> &str {
 }
 
 impl Mover<'_> {
-    pub async fn detach(&self, pod: &PodVersion, dry_run: bool) -> Result<(), ApiError> {
-        self.set_template_hash(pod, None, dry_run).await
+    pub async fn detach(&self, pod: &PodVersion, marks: DrainMarks, dry_run: bool) -> Result<(), ApiError> {
+        self.patch(pod, marks, true, dry_run).await
+    }
+
+    pub async fn mark(&self, pod: &PodVersion, marks: DrainMarks) -> Result<(), ApiError> {
+        self.patch(pod, marks, pod.is_detached, false).await
     }
 
     /// The ReplicaSet then has a pod too many, and removes one. If it has been rolled out meanwhile, that is this one.
-    pub async fn take_back(&self, pod: &PodVersion) -> Result<(), ApiError> {
-        let PodVersion { namespace, name, replica_set, .. } = pod;
-        let outcome = self.set_template_hash(pod, Some(template_hash(replica_set)), false).await;
+    /// The pod is left with these `marks`.
+    pub async fn take_back(&self, pod: &PodVersion, marks: DrainMarks) -> Result<(), ApiError> {
+        let PodVersion { namespace, name, owner, .. } = pod;
+        let outcome = self.patch(pod, marks, false, false).await;
         if let Err(error) = &outcome
+            && pod.is_detached
             && !error.is_conflict()
             && !error.is_not_found()
         {
-            let about = EventTarget::owner(namespace, replica_set);
+            let about = EventTarget::owner(namespace, owner);
             self.events.say(&about, "PodNotTakenBack", ("not taken back", name), || {
                 format!("pod {name} is detached from its ReplicaSet and still serves; it will be tried again: {error}")
             });
@@ -50,14 +74,15 @@ impl Mover<'_> {
         outcome
     }
 
-    /// For a pod that no move in the journal is about.
+    /// For a pod that neither a move nor a held eviction is about any more.
     pub async fn take_back_forgotten(&self, pod: &PodVersion) -> Result<(), ApiError> {
-        self.take_back(pod).await?;
-        let PodVersion { namespace, name, resource_version, replica_set } = pod;
-        let about = EventTarget::owner(namespace, replica_set);
-        self.events.say(&about, "PodTakenBack", ("taken back", name, resource_version), || {
-            format!("pod {name} was detached for a move that has ended, and belongs to its ReplicaSet again")
-        });
+        self.take_back(pod, DrainMarks::default()).await?;
+        let PodVersion { namespace, name, resource_version, owner, is_detached } = pod;
+        if *is_detached {
+            self.events.say(&EventTarget::owner(namespace, owner), "PodTakenBack", ("taken back", name, resource_version), || {
+                format!("pod {name} was detached for a move or a drain that has ended, and belongs to its ReplicaSet again")
+            });
+        }
         Ok(())
     }
 
@@ -77,12 +102,24 @@ impl Mover<'_> {
         self.cluster.send("evict pods", evicting).await.map(drop)
     }
 
-    async fn set_template_hash(&self, pod: &PodVersion, hash: Option<&str>, dry_run: bool) -> Result<(), ApiError> {
-        let patch = Patch::Strategic(json!({"metadata": {
+    /// It fails if the pod has changed since this version.
+    async fn patch(
+        &self,
+        pod: &PodVersion,
+        marks: DrainMarks,
+        is_detached: bool,
+        dry_run: bool,
+    ) -> Result<(), ApiError> {
+        let text = |time: Option<i64>| Some(Timestamp::from_second(time?).ok()?.to_string());
+        let mut metadata = json!({
             "resourceVersion": pod.resource_version,
-            "labels": {TEMPLATE_HASH_LABEL: hash},
-            "ownerReferences": [{"uid": pod.replica_set.uid, "controller": hash.is_some()}],
-        }}));
+            "annotations": {HELD_SINCE: text(marks.held_since), LET_GO_AT: text(marks.let_go_at)},
+        });
+        if is_detached != pod.is_detached {
+            metadata["labels"] = json!({TEMPLATE_HASH_LABEL: (!is_detached).then(|| template_hash(&pod.owner))});
+            metadata["ownerReferences"] = json!([{"uid": pod.owner.uid, "controller": !is_detached}]);
+        }
+        let patch = Patch::Strategic(json!({"metadata": metadata}));
         let pods = self.cluster.raw_api(&resource(ResourceKind::Pod.type_names()), Some(&pod.namespace));
         let params = PatchParams { dry_run, ..PatchParams::default() };
         self.cluster.send("patch pods", pods.patch(&pod.name, &params, &patch)).await.map(drop)

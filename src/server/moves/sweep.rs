@@ -1,6 +1,5 @@
-//! Finding detached pods by their own metadata, whatever has become of the journal or of their namespace's label.
+//! Finding detached and held pods by their own metadata, whatever has become of the journal or of their namespace's label.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -9,7 +8,7 @@ use kube::api::ListParams;
 use tokio::time::sleep;
 use tracing::warn;
 
-use super::mover::{Mover, PodVersion};
+use super::mover::{DrainMarks, Mover, PodVersion};
 use crate::cluster::{ApiError, RawObject, UNFINISHED, resource};
 use crate::server::clock::{AGAIN_IF_FAILED, TICK};
 use crate::server::view::View;
@@ -20,24 +19,26 @@ const PAGE: u32 = 250;
 /// A leader that has not yet seen a label go may detach one more pod.
 const SECOND_LOOK: Duration = Duration::from_secs(10);
 
-/// Takes back the pods in namespaces that no leader looks after: all of them at the start, and then each that loses
-/// its label. Every replica does, since there may be no leader. Never returns.
+/// Takes back the pods in namespaces that nothing looks after: all of them at the start, and then each that loses
+/// a label. Every replica does, since there may be no leader. Never returns.
 pub async fn sweep_unlabelled(mover: &Mover<'_>, view: &View) {
     while !view.is_listed() {
         sleep(TICK).await;
     }
-    let mut labelled = view.rebalancing.subscribe();
-    let mut known = labelled.borrow_and_update().clone();
+    let mut labelled = [view.rebalancing.subscribe(), view.protected.subscribe()];
+    let mut known = labelled.each_mut().map(|names| names.borrow_and_update().clone());
     // Side by side, so that a pod which cannot be taken back holds up no other.
     let mut sweeps = FuturesUnordered::new();
     sweeps.push(sweep(mover, view, None, Duration::ZERO));
     loop {
+        let [rebalancing, protected] = &mut labelled;
         tokio::select! {
             Some(()) = sweeps.next() => continue,
-            _ = labelled.changed() => {}
+            _ = rebalancing.changed() => {}
+            _ = protected.changed() => {}
         }
-        let current: BTreeSet<String> = labelled.borrow_and_update().clone();
-        for namespace in known.difference(&current) {
+        let current = labelled.each_mut().map(|names| names.borrow_and_update().clone());
+        for namespace in known.iter().zip(&current).flat_map(|(before, now)| before.difference(now)) {
             sweeps
                 .extend([Duration::ZERO, SECOND_LOOK].map(|delay| sweep(mover, view, Some(namespace.clone()), delay)));
         }
@@ -61,15 +62,22 @@ async fn sweep_once(mover: &Mover<'_>, view: &View, namespace: Option<&str>) -> 
     }
     let mut found = Vec::new();
     let each = |pod: &RawObject, _| {
-        if let Ok(metadata) = Metadata::read(pod.json())
-            && let Some(replica_set) = metadata.detached_from().cloned()
-            && !view.rebalancing.borrow().contains(&metadata.namespace)
-        {
+        let Ok(metadata) = Metadata::read(pod.json()) else { return };
+        let is_detached = metadata.detached_from().is_some();
+        let is_forgotten = if view.protected.borrow().contains(&metadata.namespace) {
+            false
+        } else {
+            DrainMarks::read(&metadata.annotations).is_some()
+                || (is_detached && !view.rebalancing.borrow().contains(&metadata.namespace))
+        };
+        if let Some(owner) = metadata.detached_from().or(metadata.controller()).filter(|_| is_forgotten).cloned() {
             let Metadata { namespace, name, resource_version, .. } = metadata;
-            found.push(PodVersion { namespace, name, resource_version, replica_set });
+            found.push(PodVersion { namespace, name, resource_version, owner, is_detached });
         }
     };
-    let params = ListParams::default().labels(&format!("!{TEMPLATE_HASH_LABEL}")).fields(UNFINISHED).limit(PAGE);
+    let mut params = ListParams::default().fields(UNFINISHED).limit(PAGE);
+    // To look for mere annotations is not worth reading every pod of the cluster.
+    params.label_selector = namespace.is_none().then(|| format!("!{TEMPLATE_HASH_LABEL}"));
     mover.cluster.list(&resource(ResourceKind::Pod.type_names()), namespace, params, each).await?;
     let mut outcome = Ok(());
     for pod in found {

@@ -7,14 +7,14 @@ use tracing::warn;
 
 use super::inspect::{Inspection, InspectionResult, MovePlan};
 use super::leader::Leader;
-use super::mirror::OwnerState;
-use super::probe::{ProbeAnswer, probe};
 use crate::analysis::rebalance::MoveBlocker;
 use crate::cluster::LookupTarget;
 use crate::policy::Settings;
 use crate::server::clock::TICK;
 use crate::server::events::EventTarget;
 use crate::server::moves::{Journal, LATEST_START, MoveRecord, later};
+use crate::server::pods::OwnerState;
+use crate::server::probe::{ProbeAnswer, probe};
 use crate::workload::{Kind, OwnerRef};
 
 /// Between the journal and the start, so that every replica has seen the move.

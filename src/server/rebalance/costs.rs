@@ -4,13 +4,12 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tracing::warn;
 
-use super::cached_pod::{COST, CachedPod, Cost};
 use super::leader::Leader;
-use super::mirror::NamespaceCache;
 use crate::analysis::rebalance::MovePlanner;
 use crate::cluster::resource;
 use crate::names::OWN_COST;
 use crate::server::events::EventTarget;
+use crate::server::pods::{COST, CachedPod, Cost, NamespaceCache};
 use crate::snapshot::{PodId, ResourceKind};
 
 const LOWEST: i32 = -1_000_000;

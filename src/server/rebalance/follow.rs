@@ -9,14 +9,14 @@ use tracing::warn;
 use super::costs::{Write, write_cost};
 use super::ending::end;
 use super::leader::Leader;
-use super::mirror::NamespaceCache;
 use crate::analysis::rebalance::Crowding;
 use crate::cluster::{ApiError, optional, resource};
 use crate::scheduler::SimulatedCluster;
 use crate::server::clock::{AGAIN_IF_FAILED, TICK};
 use crate::server::moves::{
-    Journal, MoveAction, MoveLifecycle, MoveRecord, Observation, OldPod, Placement, PodVersion, Replacement,
+    DrainMarks, Journal, MoveAction, MoveLifecycle, MoveRecord, Observation, OldPod, Placement, PodVersion, Replacement,
 };
+use crate::server::pods::NamespaceCache;
 use crate::snapshot::{LabelIndex, Node, NodeAbsence, ResourceKind, Snapshot};
 use crate::workload::{Kind, Metadata, parse};
 
@@ -69,8 +69,15 @@ pub async fn run(leader: &Leader<'_>) {
 fn forgotten_pods(leader: &Leader) -> Vec<PodVersion> {
     let journal = leader.state.journal.load();
     let caches = leader.caches.0.borrow();
-    let all = caches.iter().flat_map(|(namespace, cache)| cache.detached_pods(namespace));
-    all.filter(|(uid, _)| journal.moves.iter().all(|one| one.uid != *uid)).map(|(_, pod)| pod).collect()
+    let mut forgotten = Vec::new();
+    for (namespace, cache) in caches.iter() {
+        for (name, pod, replica_set) in cache.detached_pods() {
+            if journal.moves.iter().all(|one| one.uid != *pod.uid) && !leader.is_drain_protections(namespace, pod) {
+                forgotten.push(pod.version(namespace, name, replica_set));
+            }
+        }
+    }
+    forgotten
 }
 
 impl<'a> Follower<'a> {
@@ -112,7 +119,7 @@ impl<'a> Follower<'a> {
             }
             MoveAction::TakeBack => {
                 if let Some(pod) = leader.old_pod(entry)
-                    && let Err(error) = leader.mover.take_back(&pod).await
+                    && let Err(error) = leader.mover.take_back(&pod, DrainMarks::default()).await
                     && !error.is_conflict()
                 {
                     return Err(error.into());
@@ -161,8 +168,9 @@ impl<'a> Follower<'a> {
         let old = cache.pods.get(&*entry.pod).filter(|old| *old.uid == entry.uid && !old.progress.is_terminating);
         let old_pod = match old {
             None => OldPod::Gone,
-            Some(old) if old.shared_spec.detached_from.is_some() => OldPod::Detached,
-            Some(_) => OldPod::InPlace,
+            Some(old) if old.shared_spec.detached_from.is_none() => OldPod::InPlace,
+            Some(old) if self.leader.is_drain_protections(&entry.namespace, old) => OldPod::HeldForADrain,
+            Some(_) => OldPod::Detached,
         };
         let replacement = self.replacement(entry, &cache);
         let absence = self.leader.state.view.topology.load().node(&entry.node).and_then(Node::absence);

@@ -9,13 +9,13 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::leader::Leader;
-use super::mirror::group_of;
 use super::preflight::{check_detaching, check_members, try_replacement};
 use crate::analysis::LiveCluster;
 use crate::analysis::rebalance::{Move, MoveBlocker, MoveDecision, MovePlanner};
 use crate::analysis::running::RunningWorkload;
 use crate::cluster::{ApiError, RawObject, UNFINISHED, optional, resource};
 use crate::server::moves::{AvoidedNode, MoveRecord, ReadyCount, Surge};
+use crate::server::pods::{CachedPod, group_of};
 use crate::snapshot::{Builder, Pod, PodId, ResourceKind, Resources, Snapshot, VolumeObject};
 use crate::text::count;
 use crate::workload::{Controller, Kind, Labels, OwnerRef, parse};
@@ -152,11 +152,12 @@ impl<'a> Inspection<'a> {
 
     fn snapshot(&self) -> Snapshot {
         let Some(cache) = self.leader.caches.get(self.namespace) else { return Snapshot::default() };
+        let is_unread = |name: &str, cached_pod: &CachedPod| {
+            self.pods.is_empty()
+                || !(cached_pod.is_of(self.owner) || self.pods.contains(&format!("{}/{name}", self.namespace)))
+        };
         let mut snapshot =
-            cache.snapshot(self.namespace, &self.leader.state.view, self.builder.clone(), |name, cached_pod| {
-                !self.pods.is_empty()
-                    && (cached_pod.is_of(self.owner) || self.pods.contains(&format!("{}/{name}", self.namespace)))
-            });
+            cache.snapshot(self.namespace, &self.leader.state.view, self.builder.clone(), is_unread, |_, pod| pod);
         snapshot.admitted_requests =
             self.vetted.iter().filter_map(|(uid, requests)| Some((uid.clone(), requests.clone()?))).collect();
         snapshot

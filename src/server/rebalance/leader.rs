@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use super::mirror::NamespaceCaches;
 use crate::analysis::rebalance::MoveBlocker;
 use crate::cluster::{ApiError, Cluster, Freshness, UNFINISHED, Watch};
-use crate::server::moves::{JournalStore, MoveRecord, Mover, PodVersion};
+use crate::server::moves::{DrainMarks, JournalStore, MoveRecord, Mover, PodVersion};
+use crate::server::pods::{CachedPod, NamespaceCaches};
 use crate::server::state::State;
 use crate::snapshot::ResourceKind;
 
@@ -70,6 +70,12 @@ impl<'a> Leader<'a> {
         self.state.view.namespace(namespace).is_some_and(|known| known.enforces() && known.rebalances())
     }
 
+    /// Whether drain protection looks after this pod, if it is detached. Its replacement is then the drain's.
+    pub fn is_drain_protections(&self, namespace: &str, pod: &CachedPod) -> bool {
+        let is_drained = || self.state.view.topology.load().is_being_drained(&pod.progress.node);
+        self.state.holds_evictions_in(namespace) && (pod.marks.is_some() || is_drained())
+    }
+
     pub fn old_pod(&self, entry: &MoveRecord) -> Option<PodVersion> {
         let cache = self.caches.get(&entry.namespace)?;
         let pod = cache.pods.get(&*entry.pod).filter(|pod| *pod.uid == entry.uid)?;
@@ -77,7 +83,7 @@ impl<'a> Leader<'a> {
     }
 
     pub async fn detach(&self, pod: Option<PodVersion>, dry_run: bool) -> Result<(), MoveBlocker> {
-        let detached = self.mover.detach(&pod.ok_or_else(MoveBlocker::changing)?, dry_run).await;
+        let detached = self.mover.detach(&pod.ok_or_else(MoveBlocker::changing)?, DrainMarks::default(), dry_run).await;
         detached.map_err(|error| self.refused("its pod cannot be detached from its ReplicaSet", error))
     }
 

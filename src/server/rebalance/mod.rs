@@ -6,21 +6,17 @@
 //!                             └─> begin: inspect, preflight, probe ─> journal ─> follow ─> ending
 //! ```
 
-mod access;
 mod begin;
-mod cached_pod;
 mod costs;
 mod election;
 mod ending;
 mod follow;
 mod inspect;
 mod leader;
-mod mirror;
 mod preflight;
-mod probe;
 mod review;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -31,7 +27,7 @@ use self::begin::Starter;
 use self::election::Election;
 pub use self::election::LeaderConfig;
 use self::leader::Leader;
-pub use self::probe::{ProbeAnswer, probe};
+use super::access::{Access, Feature, Permission};
 use super::clock::{AGAIN_IF_FAILED, TICK};
 use super::moves::JournalStore;
 use super::state::State;
@@ -39,10 +35,10 @@ use super::state::State;
 /// While no namespace asks for rebalancing it makes no request, and so needs no permission. Never returns.
 pub async fn run(state: &State, leader_config: &LeaderConfig) {
     let mut labelled = state.view.rebalancing.subscribe();
-    let mut told = HashSet::new();
+    let mut access = Access::new(Feature::Rebalancing, needs(leader_config));
     loop {
         drop(labelled.wait_for(|names| !names.is_empty()).await);
-        if !access::is_granted(state, leader_config, &mut told).await {
+        if !access.is_granted(state).await {
             continue;
         }
         let election = Election::new(state, leader_config);
@@ -54,6 +50,17 @@ pub async fn run(state: &State, leader_config: &LeaderConfig) {
         state.journal.store(Arc::default());
         sleep(AGAIN_IF_FAILED).await;
     }
+}
+
+fn needs(LeaderConfig { namespace, lease, journal, .. }: &LeaderConfig) -> Vec<Permission<'_>> {
+    let own = |verbs, resource, name| Permission { verbs, resource, namespace: Some(namespace), name };
+    let leases = ("coordination.k8s.io", "leases");
+    vec![
+        own(&["create"], leases, None),
+        own(&["get", "patch"], leases, Some(lease)),
+        own(&["create"], ("", "configmaps"), None),
+        own(&["get", "list", "watch", "update"], ("", "configmaps"), Some(journal)),
+    ]
 }
 
 async fn take_part(state: &State, leader_config: &LeaderConfig, election: &Election<'_>) -> anyhow::Result<()> {

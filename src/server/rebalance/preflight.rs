@@ -2,47 +2,29 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Service;
 use kube::api::{ListParams, PostParams};
 use kube::core::Request;
-use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
 use super::leader::Leader;
 use crate::analysis::rebalance::MoveBlocker;
-use crate::cluster::{ApiError, RawObject, resource};
-use crate::server::moves::template_hash;
+use crate::cluster::{RawObject, resource};
+use crate::server::moves::{members_by_ordinal, members_wanted, why_not_detachable};
 use crate::snapshot::{Pod, ResourceKind, Resources};
-use crate::workload::{OwnerRef, PER_POD_LABELS, TEMPLATE_HASH_LABEL, ordinal, parse};
+use crate::workload::{OwnerRef, PER_POD_LABELS, parse};
 
 /// Whether the pod would keep serving without its `pod-template-hash`, and may lose that.
 pub async fn check_detaching(leader: &Leader<'_>, pod: &Pod, replica_set: &OwnerRef) -> Result<(), MoveBlocker> {
-    let hash = template_hash(replica_set);
-    let stored = stored_pod(leader, pod).await?;
-    if pod.labels.value(TEMPLATE_HASH_LABEL) != Some(hash)
-        || stored["metadata"]["generateName"] != format!("{}-", replica_set.name)
-    {
-        return Err(MoveBlocker::new(
-            "its pods or their ReplicaSet were adopted, so a detached pod could not be found again",
-        ));
+    let known = leader.caches.get(&pod.namespace).and_then(|cache| {
+        let cached = cache.pods.get(&*pod.name)?;
+        Some((cached.version(&pod.namespace, &pod.name, replica_set), cached.shared_spec.is_detachable))
+    });
+    let (version, is_detachable) = known.ok_or_else(MoveBlocker::changing)?;
+    let obstacle = why_not_detachable(&leader.state.lookups, &pod.namespace, replica_set, is_detachable).await;
+    match obstacle.map_err(|error| leader.failed(error))? {
+        Some(why) => Err(MoveBlocker::new(why)),
+        None => leader.detach(Some(version), true).await,
     }
-    let services: Api<Service> = Api::namespaced(leader.cluster.client.clone(), &pod.namespace);
-    let services = leader.cluster.send("list services", services.list(&ListParams::default())).await;
-    let selects_it = |service: &Service| {
-        let selector = service.spec.as_ref().and_then(|spec| spec.selector.as_ref());
-        selector.and_then(|labels| labels.get(TEMPLATE_HASH_LABEL)).is_some_and(|value| value == hash)
-    };
-    if let Some(service) = services.map_err(|error| leader.failed(error))?.into_iter().find(selects_it) {
-        let name = service.name_any();
-        return Err(MoveBlocker::new(format!(
-            "the Service {name} selects on {TEMPLATE_HASH_LABEL}, so a pod that is detached from its ReplicaSet would not serve"
-        )));
-    }
-    let version = leader
-        .caches
-        .get(&pod.namespace)
-        .and_then(|cache| Some(cache.pods.get(&*pod.name)?.version(&pod.namespace, &pod.name, replica_set)));
-    leader.detach(version, true).await
 }
 
 /// Creates the replacement as a dry run, and returns its requests. `None` where spreadguard may not create pods.
@@ -85,17 +67,15 @@ pub async fn check_members(
     owner: &OwnerRef,
     pods: &[&Pod],
 ) -> Result<(), MoveBlocker> {
-    let owners = resource((&owner.api_version, &owner.kind));
-    let wanted = match leader.cluster.get(&owners, Some(namespace), &owner.name, |json| parse::<Value>(json)).await {
-        Ok(stored) => members_wanted(&stored["spec"]),
-        Err(ApiError { code: Some(403 | 404), .. }) => None,
-        Err(error) => return Err(leader.failed(error)),
-    };
+    let wanted = members_wanted(leader.cluster, namespace, owner).await.map_err(|error| leader.failed(error))?;
     let (expected, basis) = if let Some(wanted) = wanted {
         (wanted, "it asks for")
     } else {
         let seen = leader.caches.owner_state(namespace, &owner.uid).map_or(0, |known| known.most_pods);
-        (seen.max(members_by_ordinal(pods)), "its size could not be read, and it seems to have had")
+        (
+            seen.max(members_by_ordinal(pods.iter().map(|pod| &*pod.name))),
+            "its size could not be read, and it seems to have had",
+        )
     };
     if pods.len() < expected {
         return Err(
@@ -150,19 +130,4 @@ fn remove_label_keys(value: &mut Value) {
         Value::Array(items) => items.iter_mut().for_each(remove_label_keys),
         _ => {}
     }
-}
-
-/// CloudNativePG has `instances`, Strimzi a list of `pods`, and most others `replicas`.
-fn members_wanted(spec: &Value) -> Option<usize> {
-    let number = spec["instances"].as_u64().or(spec["replicas"].as_u64()).and_then(|count| count.try_into().ok());
-    number.or(spec["pods"].as_array().map(Vec::len))
-}
-
-/// A gap in their numbers is taken for a missing member.
-fn members_by_ordinal(pods: &[&Pod]) -> usize {
-    let ordinals: Option<Vec<u32>> = pods.iter().map(|pod| ordinal(&pod.name)).collect();
-    let ordinals = ordinals.unwrap_or_default();
-    // Sets count from 0 or from 1.
-    let first = ordinals.iter().min().map_or(0, |first| *first.min(&1));
-    ordinals.iter().max().map_or(0, |last| (last - first) as usize + 1)
 }

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 
 use super::costs::{self, Write, write_cost};
 use super::leader::Leader;
-use super::mirror::{NamespaceCache, OwnerState};
 use crate::analysis::LiveCluster;
 use crate::analysis::rebalance::MovePlanner;
 use crate::analysis::running::RunningWorkload;
 use crate::server::clock::TICK;
+use crate::server::pods::{NamespaceCache, OwnerState};
 use crate::workload::Kind;
 
 const SETTLED: Duration = Duration::from_millis(800);

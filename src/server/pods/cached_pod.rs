@@ -1,15 +1,18 @@
-//! The little that the leader keeps of each pod. What siblings have in common is kept once.
+//! The little that is kept of each pod. What siblings have in common is kept once.
 
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use crate::names::{self, OWN_COST};
-use crate::server::moves::PodVersion;
+use crate::server::moves::{DrainMarks, PodVersion, template_hash};
 use crate::snapshot::{DoNotDisrupt, Pod, Status, unix_time};
-use crate::workload::{Invalid, Kind, Labels, Metadata, Object, OwnerRef, PER_POD_LABELS, PodTemplate, Spec, parse};
+use crate::workload::{
+    Invalid, Kind, Labels, Metadata, Object, OwnerRef, PER_POD_LABELS, PodTemplate, Spec, TEMPLATE_HASH_LABEL, parse,
+};
 
 pub const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -22,6 +25,11 @@ pub struct CachedPod {
     pub grace_seconds: u32,
     pub cost: Cost,
     pub is_unschedulable: bool,
+    /// Whether the scheduler is preempting for it.
+    pub is_nominated: bool,
+    pub claims: Box<[String]>,
+    /// With when its `let_go_at` was first seen. Every replica sees the marks of several pods in the same order.
+    pub marks: Option<Box<(DrainMarks, Instant)>>,
     pub shared_spec: Rc<SharedSpec>,
 }
 
@@ -40,11 +48,13 @@ pub enum Cost {
     Foreign,
 }
 
-/// A pod's requests and claims are not here. They are read when it is about to be moved.
+/// A pod's requests are not here. They are read when it is about to be moved.
 #[derive(PartialEq, Eq)]
 pub struct SharedSpec {
     pub owner: Option<OwnerRef>,
     pub detached_from: Option<OwnerRef>,
+    /// Whether it could be found again by its name, and given its label back, if it were detached.
+    pub is_detachable: bool,
     /// `None` if it is over a limit. Such a pod is left alone here, as it is at admission.
     pub template: Option<PodTemplate>,
     priority: i32,
@@ -90,6 +100,9 @@ impl CachedPod {
             grace_seconds: spec.termination_grace_period_seconds.unwrap_or(0).try_into().unwrap_or(u32::MAX),
             cost: Cost::of(&metadata.annotations),
             is_unschedulable: status.unschedulable_message().is_some(),
+            is_nominated: !status.nominated_node_name.is_empty(),
+            claims: spec.volumes.iter().filter_map(|volume| volume.claim(&metadata.name)).collect(),
+            marks: DrainMarks::read(&metadata.annotations).map(|marks| Box::new((marks, Instant::now()))),
             shared_spec: Rc::new(SharedSpec::new(metadata, spec)),
         })
     }
@@ -98,12 +111,13 @@ impl CachedPod {
         self.shared_spec.owner.as_ref().is_some_and(|own| own.uid == owner.uid)
     }
 
-    pub fn version(&self, namespace: &str, name: &str, replica_set: &OwnerRef) -> PodVersion {
+    pub fn version(&self, namespace: &str, name: &str, owner: &OwnerRef) -> PodVersion {
         PodVersion {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
             resource_version: self.resource_version.to_string(),
-            replica_set: replica_set.clone(),
+            owner: owner.clone(),
+            is_detached: self.shared_spec.detached_from.is_some(),
         }
     }
 
@@ -116,6 +130,7 @@ impl CachedPod {
             is_ready: self.progress.is_ready,
             is_terminating: self.progress.is_terminating,
             started: self.created,
+            claims: self.claims.to_vec(),
             ..alike.clone()
         }
     }
@@ -126,15 +141,24 @@ impl SharedSpec {
         let owner = metadata.controller().cloned();
         let detached_from = metadata.detached_from().cloned();
         let do_not_disrupt = DoNotDisrupt::of_pod(&metadata.annotations).map(Box::new);
+        let is_detachable = owner.as_ref().is_some_and(|owner| {
+            metadata.labels.value(TEMPLATE_HASH_LABEL) == Some(template_hash(owner))
+                && metadata.generate_name.strip_suffix('-') == Some(&owner.name)
+        });
         let priority = spec.priority.unwrap_or(0);
         metadata.name.clear();
         metadata.labels.retain(|key, _| !PER_POD_LABELS.contains(&key.as_str()));
-        metadata.annotations.retain(|key, _| [names::APPLIED, names::SKIP, names::MERGE_TERMS].contains(&key.as_str()));
+        let kept =
+            [names::APPLIED, names::SKIP, names::MERGE_TERMS, do_not_disrupt.as_ref().map_or("", |one| one.annotation)];
+        metadata.annotations.retain(|key, _| kept.contains(&key.as_str()));
         spec.volumes.clear();
         // Each daemon names its own node.
         spec.affinity.take_if(|_| owner.as_ref().and_then(Kind::of) == Some(Kind::DaemonSet));
         let template = PodTemplate::read(Kind::Pod, &Object { metadata: Some(metadata), spec }, "").ok();
-        Self { owner, detached_from, template, priority, do_not_disrupt }
+        // A detached pod still serves as one of its Deployment's replicas.
+        let template =
+            template.map(|template| PodTemplate { owner: template.owner.or(detached_from.clone()), ..template });
+        Self { owner, detached_from, is_detachable, template, priority, do_not_disrupt }
     }
 
     /// A pod with no name and no node.

@@ -1,4 +1,4 @@
-//! The leader's copy of the pods in the labelled namespaces, and the clocks of their owners.
+//! The pods of the labelled namespaces, and the clocks of their owners.
 
 use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -9,7 +9,6 @@ use tokio::time::Instant;
 
 use super::cached_pod::{CachedPod, SharedSpec};
 use crate::cluster::{ByNamespace, Mirror};
-use crate::server::moves::PodVersion;
 use crate::server::view::View;
 use crate::snapshot::{Builder, Pod, Snapshot, WorkloadPods};
 use crate::workload::{Invalid, Namespace, OwnerRef};
@@ -75,17 +74,18 @@ impl NamespaceCaches {
 }
 
 impl NamespaceCache {
-    /// Adds its pods to those that `builder` has, but for those that `is_read`.
+    /// Adds those of its pods that are `wanted` to those that `builder` has. `edit` may change each.
     pub fn snapshot(
         &self,
         name: &str,
         view: &View,
         mut builder: Builder,
-        is_read: impl Fn(&str, &CachedPod) -> bool,
+        is_wanted: impl Fn(&str, &CachedPod) -> bool,
+        edit: impl Fn(&CachedPod, Pod) -> Pod,
     ) -> Snapshot {
         let mut sorts: Vec<Vec<(&str, &CachedPod)>> = Vec::new();
         let mut positions = HashMap::new();
-        for (pod, cached_pod) in self.pods.iter().filter(|(pod, cached_pod)| !is_read(pod, cached_pod)) {
+        for (pod, cached_pod) in self.pods.iter().filter(|(pod, cached_pod)| is_wanted(pod, cached_pod)) {
             let position = *positions.entry(Rc::as_ptr(&cached_pod.shared_spec)).or_insert(sorts.len());
             sorts.resize_with(sorts.len().max(position + 1), Vec::new);
             sorts[position].push((pod, cached_pod));
@@ -93,7 +93,8 @@ impl NamespaceCache {
         for sort in sorts {
             let shared_spec = &sort[0].1.shared_spec;
             let Some(template) = &shared_spec.template else { continue };
-            let copies = |alike: Pod| sort.iter().map(move |(pod, cached_pod)| cached_pod.as_pod(pod, &alike));
+            let edit = &edit;
+            let copies = |alike: Pod| sort.iter().map(move |(pod, cached)| edit(cached, cached.as_pod(pod, &alike)));
             builder.add_pods(shared_spec.as_pod(template), template.clone(), copies);
         }
         builder.add_namespace(Namespace::clone(&view.namespace(name).unwrap_or_default()));
@@ -103,7 +104,12 @@ impl NamespaceCache {
 
     /// With nothing read afresh.
     pub fn cached_snapshot(&self, name: &str, view: &View) -> Snapshot {
-        self.snapshot(name, view, Builder::default(), |_, _| false)
+        self.snapshot(name, view, Builder::default(), |_, _| true, |_, pod| pod)
+    }
+
+    /// One for each set of pods that are alike.
+    pub fn shared_specs(&self) -> impl Iterator<Item = &Rc<SharedSpec>> {
+        self.shared_specs.iter()
     }
 
     pub fn pods_of(&self, owner: &OwnerRef) -> impl Iterator<Item = (&str, &CachedPod)> {
@@ -113,14 +119,10 @@ impl NamespaceCache {
             .map(|(name, cached_pod)| (&**name, cached_pod))
     }
 
-    pub fn detached_pods(&self, namespace: &str) -> Vec<(String, PodVersion)> {
-        if self.shared_specs.iter().all(|shared_spec| shared_spec.detached_from.is_none()) {
-            return Vec::new();
-        }
-        let each = self.pods.iter().filter_map(|(name, pod)| {
-            Some((pod.uid.to_string(), pod.version(namespace, name, pod.shared_spec.detached_from.as_ref()?)))
-        });
-        each.collect()
+    pub fn detached_pods(&self) -> impl Iterator<Item = (&str, &CachedPod, &OwnerRef)> {
+        let has_any = self.shared_specs.iter().any(|shared_spec| shared_spec.detached_from.is_some());
+        let pods = self.pods.iter().take_while(move |_| has_any);
+        pods.filter_map(|(name, pod)| Some((&**name, pod, pod.shared_spec.detached_from.as_ref()?)))
     }
 
     /// Forgets the owners and shared spec that no pod has any more.
@@ -174,6 +176,12 @@ impl Mirror for &NamespaceCaches {
             new.shared_spec = known.clone();
         }
         cache.shared_specs.insert(new.shared_spec.clone());
+        if let (Some((marks, seen)), Some((old_marks, first_seen))) =
+            (new.marks.as_deref_mut(), cache.pods.get(name).and_then(|old| old.marks.as_deref()))
+            && marks.let_go_at == old_marks.let_go_at
+        {
+            *seen = *first_seen;
+        }
         match cache.pods.remove(name) {
             Some(old) if old.uid == new.uid && old.shared_spec.owner == new.shared_spec.owner => {
                 let is_a_change = old.progress != new.progress && !old.progress.is_terminating;

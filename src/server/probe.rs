@@ -4,7 +4,7 @@
 //! before it asks for permission to create pods, which spreadguard may lack. The webhook answers with a warning, and
 //! warnings come back with a refusal too.
 
-use kube::api::{Patch, PatchParams};
+use kube::api::{EvictParams, Patch, PatchParams, PostParams};
 use kube::client::Body;
 use kube::core::Request;
 use serde_json::json;
@@ -12,6 +12,7 @@ use serde_json::json;
 use crate::cluster::{ApiError, Cluster, resource};
 use crate::names::PROBE;
 use crate::server::admission::{PROBE_HEARD, PROBE_STEERING};
+use crate::server::evictions::EVICTION_PROBE;
 use crate::snapshot::ResourceKind;
 use http::StatusCode;
 
@@ -38,7 +39,22 @@ pub async fn probe(cluster: &Cluster, namespace: &str, owner: &str) -> Result<Pr
         let request = Request::new(pods.resource_url()).patch(&name, &params, &Patch::Apply(pod));
         cluster.client.send(request.map_err(kube::Error::BuildRequest)?.map(Body::from)).await
     };
-    let answer = cluster.send(STEP, asking).await?;
+    read_answer(&cluster.send(STEP, asking).await?)
+}
+
+/// The same for evictions, by the dry run of one whose pod does not exist.
+pub async fn probe_evictions(cluster: &Cluster, namespace: &str) -> Result<ProbeAnswer, ApiError> {
+    let name = format!("{EVICTION_PROBE}{:08x}", fastrand::u32(..));
+    let params = EvictParams { post_options: PostParams { dry_run: true, field_manager: None }, delete_options: None };
+    let pods = cluster.raw_api(&resource(ResourceKind::Pod.type_names()), Some(namespace));
+    let asking = async {
+        let request = Request::new(pods.resource_url()).evict(&name, &params);
+        cluster.client.send(request.map_err(kube::Error::BuildRequest)?.map(Body::from)).await
+    };
+    read_answer(&cluster.send(STEP, asking).await?)
+}
+
+fn read_answer(answer: &http::Response<Body>) -> Result<ProbeAnswer, ApiError> {
     let warnings = answer.headers().get_all(http::header::WARNING);
     let says = |words: &str| warnings.iter().any(|warning| warning.to_str().is_ok_and(|text| text.contains(words)));
     let status = answer.status();
