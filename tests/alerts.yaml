@@ -179,6 +179,20 @@ tests:
             exp_annotations:
               summary: Three moves in a row have failed, so no pod is moved for a while. See the MoveFailed Events.
 
+  - interval: 1m
+    input_series:
+      - {series: 'spreadguard_holds_total{job="spreadguard", namespace="spreadguard", result="spared"}', values: 0+1x40}
+      - {series: 'spreadguard_holds_total{job="spreadguard", namespace="spreadguard", result="limit"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SpreadguardEvictionLimitReached, exp_alerts: []}
+      - eval_time: 11m
+        alertname: SpreadguardEvictionLimitReached
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: An eviction was let go at the limit, so a service may be down. Its EvictionLimitReached Event says which.
+      - {eval_time: 30m, alertname: SpreadguardEvictionLimitReached, exp_alerts: []}
+
   # One team's service stays on one rack, and another's is there only during a rollout.
   - interval: 1m
     input_series:

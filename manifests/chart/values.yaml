@@ -22,6 +22,11 @@ rebalance:
   # Grants what namespaces labelled spreadguard.io/rebalance=true need: to change and evict pods. See docs/rebalancing.md.
   enabled: false
 
+protectDrains:
+  # Adds the webhook on evictions, and grants what namespaces labelled spreadguard.io/protect-drains=true need: to change
+  # and evict pods. See docs/drains.md.
+  enabled: false
+
 fence:
   # Admission policies that keep the ServiceAccount to the writes that it needs, from Kubernetes 1.30. See docs/security.md.
   enabled: true
@@ -71,7 +76,7 @@ metrics:
     labels: {}
 
 # Enough for 5,000 nodes; see docs/performance.md. The limit allows for many very large reviews at once.
-# With rebalancing, request 1Mi more for each 1,000 pods in labelled namespaces.
+# For rebalancing, and again for drain protection, request 1Mi more for each 1,000 pods in labelled namespaces.
 resources:
   requests: {cpu: 10m, memory: 32Mi}
   limits: {memory: 256Mi}

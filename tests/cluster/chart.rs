@@ -49,6 +49,7 @@ fn it_refuses_what_the_binary_refuses() {
         "never|1s|90 seconds|1h 30m|0m30s|1000ms|1s500ms|1.5h|2weeks|05m",
         "0s|0m 0s|999ms|00999ms|5|soon|5parsecs|5M5|-1s|never 1s|1.5ns|99999999999999999999s|",
     );
+    agree(|time| json!({"protectDrains": {"maxWait": time}}), "never", "0s");
     agree(|time| json!({"rebalance": {"after": time}}), "10m", "0s");
     agree(|time| json!({"namespaces": [{"names": ["a"], "rescue": {"whenFull": time}}]}), "3s", "0s");
     agree(

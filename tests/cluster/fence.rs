@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::install::fence;
 use crate::rebalance::{self, COST};
-use harness::{CONFIGURATIONS, Client, Cluster, Trust, eventually, path_of, shipped_manifests};
+use harness::{
+    CONFIGURATIONS, Client, Cluster, Trust, drain_protection_manifests, eventually, path_of, shipped_manifests,
+};
 use support::{self, REMEDY, labels, with};
 
 struct Write {
@@ -37,6 +39,8 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
         ("previewing", "spreadguard.io/mode=preview spreadguard.io/rebalance=true"),
         ("declining", "spreadguard.io/mode=enforce spreadguard.io/rebalance=false"),
         ("rebalancing", "spreadguard.io/mode=enforce spreadguard.io/rebalance=true"),
+        ("protecting", "spreadguard.io/mode=enforce spreadguard.io/protect-drains=true"),
+        ("previewing-drains", "spreadguard.io/mode=preview spreadguard.io/protect-drains=true"),
     ] {
         cluster.post("/api/v1/namespaces", &json!({"metadata": {"name": namespace, "labels": labels(own)}}));
         let create = |name: &str, node: Option<&str>, more: Value| {
@@ -46,6 +50,10 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
             )
         };
         let (marked, asks) = (json!({"labels": {REMEDY: "hard"}}), namespace == "rebalancing");
+        let protects = namespace == "protecting";
+        let held = json!({"annotations": {"spreadguard.io/held-since": "2027-01-01T00:00:00Z"}});
+        let released = json!({"annotations": {"spreadguard.io/held-since": null}});
+        let waiting = create("held", Some("worker-0"), held.clone());
         let plain = create("plain", Some("worker-0"), json!({"labels": null}));
         let running = create(
             "running",
@@ -60,7 +68,13 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
             delete(false, &create("waiting", None, json!({}))),
             delete(false, &create("unlabelled", None, json!({"labels": null}))),
             delete(false, &running),
-            write(asks, "POST", &format!("{running}/eviction"), eviction),
+            write(asks || protects, "POST", &format!("{running}/eviction"), eviction),
+            change(protects, &plain, held.clone()),
+            change(protects, &waiting, json!({"annotations": {"spreadguard.io/let-go-at": "2027-01-01T00:00:00Z"}})),
+            change(protects, &waiting, json!({"annotations": {"spreadguard.io/held-since": "2028-01-01T00:00:00Z"}})),
+            change(true, &waiting, released.clone()),
+            change(false, &waiting, json!({"labels": {"new": "1"}, "annotations": released["annotations"]})),
+            change(false, &plain, with(held.clone(), &json!({"annotations": {"new": "1"}}))),
             change(asks, &plain, json!({"annotations": {COST: "-1", "spreadguard.io/deletion-cost": "-1"}})),
             change(asks, &running, json!({"annotations": {COST: null}})),
             change(false, &plain, json!({"annotations": {"new": "1"}})),
@@ -85,8 +99,12 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
         };
         let (owned, detached) =
             (of_a_deployment("owned", state(Some("abc"), true)), of_a_deployment("detached", state(None, false)));
+        let held_and_detached = of_a_deployment("surging", with(state(None, false), &held));
         all.extend([
-            change(asks, &owned, state(None, false)),
+            change(asks || protects, &owned, state(None, false)),
+            change(protects, &owned, with(state(None, false), &held)),
+            change(protects, &detached, with(state(Some("abc"), true), &held)),
+            change(true, &held_and_detached, json!({"labels": {"pod-template-hash": "abc"}, "ownerReferences": owners("1", true), "annotations": released["annotations"]})),
             change(true, &detached, state(Some("abc"), true)),
             change(false, &owned, state(None, true)),
             change(false, &owned, state(Some("abc"), false)),
@@ -106,8 +124,8 @@ fn writes_to_pods(cluster: &Cluster) -> Vec<Write> {
     all
 }
 
-fn writes_to_the_webhook(cluster: &Cluster) -> Vec<Write> {
-    let path = format!("{CONFIGURATIONS}/spreadguard");
+fn writes_to_the_webhook(cluster: &Cluster, kind: &str) -> Vec<Write> {
+    let path = format!("{}/spreadguard", CONFIGURATIONS.replace("mutating", kind));
     let own = cluster.get(&path)["webhooks"][0].take();
     let merge = |is_needed, body| write(is_needed, "PATCH", &path, body);
     let change = |is_needed, more: Value| merge(is_needed, json!({"webhooks": [with(own.clone(), &more)]}));
@@ -152,15 +170,23 @@ fn creations() -> Vec<Write> {
 #[test]
 fn the_token_can_make_the_writes_that_it_needs_and_no_other() {
     let cluster = Cluster::api_only();
-    let mut manifests = [shipped_manifests(), rebalance::permissions()].concat();
+    let mut manifests = [shipped_manifests(), rebalance::permissions(), drain_protection_manifests()].concat();
     // Nothing answers here, and these are no concern of the webhook's.
-    let webhook = manifests.iter_mut().find(|one| one["kind"] == "MutatingWebhookConfiguration").unwrap();
-    webhook["webhooks"][0]["rules"][0]["resources"] = json!(["podtemplates"]);
+    for webhook in manifests.iter_mut().filter(|one| one["webhooks"].is_array()) {
+        webhook["webhooks"][0]["rules"][0]["resources"] = json!(["podtemplates"]);
+    }
     manifests.iter().for_each(|object| _ = cluster.create(object));
     let token = cluster.token_of("spreadguard", "spreadguard");
     let ours = Client::new(&cluster.url, Trust::Pem(&cluster.certificate), &token);
-    let writes: Vec<Write> =
-        [writes_to_pods(&cluster), writes_to_the_webhook(&cluster), creations()].into_iter().flatten().collect();
+    let writes: Vec<Write> = [
+        writes_to_pods(&cluster),
+        writes_to_the_webhook(&cluster, "mutating"),
+        writes_to_the_webhook(&cluster, "validating"),
+        creations(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect();
     let wrong = |client: &Client, should_pass: fn(&Write) -> bool| -> Vec<&str> {
         writes.iter().filter(|one| one.passes(client) != should_pass(one)).map(|one| &*one.what).collect()
     };
@@ -181,6 +207,7 @@ fn the_token_can_make_the_writes_that_it_needs_and_no_other() {
         may_create("rebalancing", "?dryRun=All"),
         may_create("rebalancing", ""),
         may_create("enforcing", "?dryRun=All"),
+        may_create("protecting", "?dryRun=All"),
     ];
-    assert_eq!(answers, [true, false, false]);
+    assert_eq!(answers, [true, false, false, false]);
 }

@@ -202,6 +202,17 @@ impl Cluster {
         self.post(&path, &json!({"spec": {}}))["status"]["token"].as_str().unwrap().to_owned()
     }
 
+    /// Whether it succeeded, and all that it printed.
+    pub fn kubectl(&self, words: &str) -> (bool, String) {
+        let mut command = Command::new(binaries::find("kubectl"));
+        command
+            .args(words.split_whitespace())
+            .env("KUBECONFIG", &self.kubeconfig)
+            .env("KUBECACHEDIR", self.file("cache"));
+        let output = command.output().unwrap();
+        (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
     /// From Kubernetes 1.30.
     pub fn has_admission_policies(&self) -> bool {
         self.probe("/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies").is_ok()

@@ -14,6 +14,7 @@ impl Cluster {
         let policy = "rebalance: {after: 2s}";
         let webhook =
             Webhook::start(binary, &cluster, &["--policy", cluster.write("policy.yaml", policy).to_str().unwrap()]);
+        webhook.register_for_evictions(&cluster);
         let labels = json!({"app.kubernetes.io/name": "spreadguard"});
         let metadata = json!({"name": "spreadguard", "namespace": "default", "labels": labels});
         cluster.create(

@@ -30,6 +30,8 @@ impl Default for Behaviour {
 
 /// On a pod: the seconds that it takes to go.
 pub const SHUT_DOWN: &str = "example.com/shut-down";
+/// On a pod: the seconds that it takes to become ready, in place of the cluster's.
+pub const START_UP: &str = "example.com/start-up";
 
 /// Runs until `behaviour` is dropped. The nodes `real` and `second` have kubelets of their own.
 pub fn run(api: &Client, behaviour: &Weak<Mutex<Behaviour>>) {
@@ -71,6 +73,8 @@ pub fn tend(api: &Client, pod: &Value, behaviour: &Behaviour) {
             breakage.nodes.as_ref().is_none_or(|nodes| nodes.iter().any(|node| pod["spec"]["nodeName"] == **node))
         };
         let ready_for = behaviour.breakages.iter().find(is_there).map(|breakage| breakage.ready_for);
+        let own_start_up =
+            metadata["annotations"][START_UP].as_str().map(|seconds| Duration::from_secs(seconds.parse().unwrap()));
         let (api, pod) = (api.clone(), pod.clone());
         let start = move || {
             set_ready(&api, &pod, ready_for != Some(Duration::ZERO));
@@ -78,7 +82,7 @@ pub fn tend(api: &Client, pod: &Value, behaviour: &Behaviour) {
                 after(time, move || set_ready(&api, &pod, false));
             }
         };
-        if let Some(time) = behaviour.start_up {
+        if let Some(time) = own_start_up.or(behaviour.start_up) {
             after(time, start);
         }
     }

@@ -38,7 +38,7 @@ pub use objects::{items, path_of};
 pub use operations::{HIGH_PRIORITY, NEGATIVE_PRIORITY, let_watches_catch_up, local_claim, local_volume};
 pub use process::{Process, free_port};
 use serde_json::Value;
-pub use webhook::{CONFIGURATIONS, Webhook, shipped_manifests};
+pub use webhook::{CONFIGURATIONS, Webhook, drain_protection_manifests, shipped_manifests};
 
 /// Polls until `attempt` succeeds. If it never does, its last complaint is the failure.
 #[track_caller]
@@ -61,6 +61,14 @@ pub fn eventually_equal<T: PartialEq + std::fmt::Debug>(what: &str, wanted: &T, 
         let got = actual();
         if got == *wanted { Ok(()) } else { Err(format!("got {got:?}, wanted {wanted:?}")) }
     });
+}
+
+/// Does the work for each item in a thread of its own.
+pub fn side_by_side<T: Send, U: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 pub fn project_file(path: &str) -> std::path::PathBuf {

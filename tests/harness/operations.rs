@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{Client, eventually, path_of};
+use super::{Answer, Client, eventually, path_of};
 
 pub const HIGH_PRIORITY: &str = "high";
 pub const NEGATIVE_PRIORITY: &str = "batch";
@@ -75,9 +75,18 @@ impl Client {
 
     /// Whether its budget let it go.
     pub fn evict(&self, pod: &Value) -> bool {
+        self.ask_to_evict(pod).is_ok()
+    }
+
+    pub fn ask_to_evict(&self, pod: &Value) -> Answer {
         let eviction =
             json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}});
-        self.call("POST", &format!("{}/eviction", path_of(pod)), &eviction).is_ok()
+        self.call("POST", &format!("{}/eviction", path_of(pod)), &eviction)
+    }
+
+    /// As `kubectl cordon` does. Nothing has seen it yet on return.
+    pub fn set_unschedulable(&self, node: &str, is_cordoned: bool) {
+        self.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"unschedulable": is_cordoned}}));
     }
 
     fn change_taints(&self, node: &str, key: &str, is_wanted: bool, spec: &Value) {

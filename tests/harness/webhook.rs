@@ -22,6 +22,10 @@ pub fn shipped_manifests() -> Vec<Value> {
     read_yaml(&project_file("manifests/spreadguard.yaml"))
 }
 
+pub fn drain_protection_manifests() -> Vec<Value> {
+    read_yaml(&project_file("manifests/protect-drains.yaml"))
+}
+
 impl Webhook {
     /// With the cluster's own certificate and full permissions. It is ready and registered on return.
     pub fn start(binary: &Path, cluster: &Cluster, flags: &[&str]) -> Self {
@@ -80,6 +84,14 @@ impl Webhook {
         self.wait_until_called(cluster);
     }
 
+    /// The shipped configuration for evictions, pointed at this process.
+    pub fn register_for_evictions(&self, cluster: &Cluster) {
+        let mut configuration = drain_protection_manifests().pop().unwrap();
+        configuration["webhooks"][0]["clientConfig"] =
+            json!({"url": format!("{}/evict", self.client.url), "caBundle": STANDARD.encode(&cluster.certificate)});
+        cluster.create(&configuration);
+    }
+
     /// Pods are then admitted as written, as under the shipped failure policy.
     pub fn kill(&mut self, cluster: &Cluster) {
         cluster.delete(&format!("{CONFIGURATIONS}/spreadguard"));
@@ -125,5 +137,23 @@ impl Webhook {
     #[track_caller]
     pub fn expect_metric(&self, series: &str, wanted: u64) {
         eventually_equal(series, &wanted, || self.metric(series));
+    }
+}
+
+impl Client {
+    /// Labels a namespace that has a mode, and waits until drain protection answers for it.
+    pub fn protect_drains(&self, namespace: &str) {
+        self.label_namespace(namespace, &json!({"spreadguard.io/protect-drains": "true"}));
+        self.wait_until_drain_protection_answers(namespace, "spreadguard-probe-0");
+    }
+
+    /// `probe` is a pod's name that begins with `spreadguard-probe-`.
+    pub fn wait_until_drain_protection_answers(&self, namespace: &str, probe: &str) {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": probe}});
+        let path = format!("/api/v1/namespaces/{namespace}/pods/{probe}/eviction?dryRun=All");
+        eventually("drain protection to answer", || {
+            let answer = self.call("POST", &path, &eviction);
+            if answer.warnings.concat().contains("probe heard") { Ok(()) } else { Err(format!("{answer:?}")) }
+        });
     }
 }

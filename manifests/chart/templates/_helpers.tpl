@@ -103,3 +103,54 @@ spec:
     - name: only-spreadguard
       expression: request.userInfo.username == 'system:serviceaccount:{{ $root.Release.Namespace }}:{{ include "spreadguard.name" $root }}'
 {{- end -}}
+
+{{- define "spreadguard.webhookAnnotations" -}}
+annotations:
+  {{- /* Without the first, AKS edits the namespaceSelector, and the next upgrade conflicts. */}}
+  {{- toYaml (merge (deepCopy (.Values.webhook.annotations | default dict)) (dict "admissions.enforcer/disabled" "true")) | nindent 2 }}
+{{- end -}}
+
+{{- /* Where a webhook is called, and for which namespaces. Takes the root, the live configuration, a path, and perhaps a
+       label that the namespace needs beside its mode. */ -}}
+{{- define "spreadguard.webhookCalls" -}}
+{{- $root := .root -}}
+clientConfig:
+  service:
+    name: {{ include "spreadguard.name" $root }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ .path }}
+  {{- if and $root.Values.tls.existingSecret $root.Values.tls.caBundle }}
+  {{- /* The old pods stay trusted until they stop. Their own certificate lasts a day, and can sign nothing. */}}
+  {{- $outgoing := include "spreadguard.outgoingCertificate" $root }}
+  caBundle: {{ list $root.Values.tls.caBundle $outgoing | compact | join "\n" | b64enc }}
+  {{- end }}
+namespaceSelector:
+  matchExpressions:
+    - {key: spreadguard.io/mode, operator: Exists}
+    {{- with .label }}
+    - {key: {{ . }}, operator: In, values: ["true"]}
+    {{- end }}
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" $root.Release.Namespace) $root.Values.webhook.excludedNamespaces | uniq | toJson }}
+    {{- /* What AKS has added already is no conflict if it is repeated. */}}
+    {{- range dig "webhooks" list .live }}
+    {{- range dig "namespaceSelector" "matchExpressions" list . }}
+    {{- if not (or (hasPrefix "spreadguard.io/" .key) (eq .key "kubernetes.io/metadata.name")) }}
+    - {{ toJson . }}
+    {{- end }}
+    {{- end }}
+    {{- end }}
+{{- end -}}
+
+{{- /* The rules that rebalancing and drain protection share. */ -}}
+{{- define "spreadguard.replacingPods" -}}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+# Whether a pod that is detached would still serve.
+- {apiGroups: [""], resources: [services], verbs: [list]}
+# Whether an operator's set lacks a member.
+- {apiGroups: [core.strimzi.io], resources: [strimzipodsets], verbs: [get]}
+- {apiGroups: [postgresql.cnpg.io], resources: [clusters], verbs: [get]}
+{{- end -}}

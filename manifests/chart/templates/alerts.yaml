@@ -78,6 +78,13 @@ spec:
           annotations:
             summary: Three moves in a row have failed, so no pod is moved for a while. See the MoveFailed Events.
         {{- end }}
+        {{- if (.Values.protectDrains).enabled }}
+        - alert: SpreadguardEvictionLimitReached
+          expr: sum(increase(spreadguard_holds_total{ {{- $own -}} , result="limit"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: An eviction was let go at the limit, so a service may be down. Its EvictionLimitReached Event says which.
+        {{- end }}
         {{- if (.Values.audit).enabled }}
         {{- $audit := printf "job=\"%s-audit\"" (include "spreadguard.name" .) }}
         - alert: SpreadguardSinglePointOfFailure

@@ -12,9 +12,24 @@
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: "*"}
   variables:
     - {name: costs, expression: "['controller.kubernetes.io/pod-deletion-cost', 'spreadguard.io/deletion-cost']"}
+    - {name: marks, expression: "['spreadguard.io/held-since', 'spreadguard.io/let-go-at']"}
     - {name: before, expression: "oldObject.metadata.?annotations.orValue({})"}
     - {name: after, expression: "object.metadata.?annotations.orValue({})"}
     - {name: labels, expression: "has(namespaceObject.metadata.labels) ? namespaceObject.metadata.labels : {}"}
+    {{- range $variable, $label := dict "rebalances" "rebalance" "protectsDrains" "protect-drains" }}
+    - name: {{ $variable }}
+      expression: variables.labels[?'spreadguard.io/{{ $label }}'].orValue('') == 'true' && variables.labels[?'spreadguard.io/mode'].orValue('') == 'enforce'
+    {{- end }}
+    {{- range $variable, $keys := dict "changesOnlyCosts" "costs" "changesOnlyMarks" "marks" }}
+    - name: {{ $variable }}
+      expression: >-
+        variables.before.all(key, key in variables.{{ $keys }} || key in variables.after) &&
+        variables.after.all(key, key in variables.{{ $keys }} || (key in variables.before && variables.before[key] == variables.after[key]))
+    {{- end }}
+    - name: setsAMark
+      expression: variables.marks.exists(key, key in variables.after && variables.before[?key] != variables.after[?key])
+    - name: keepsItsOwner
+      expression: object.metadata.?labels == oldObject.metadata.?labels && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
     # Detaching a pod and taking it back are one change, in its two directions.
     - {name: isReturning, expression: "object.metadata.?labels[?'pod-template-hash'].hasValue()"}
     - {name: attached, expression: "variables.isReturning ? dyn(object.metadata) : dyn(oldObject.metadata)"}
@@ -25,7 +40,7 @@
     - {name: detachedOwners, expression: "variables.detached.?ownerReferences.orValue([])"}
     - name: isDetachedOrGivenBack
       expression: >-
-        variables.before == variables.after &&
+        variables.changesOnlyMarks &&
         'pod-template-hash' in variables.attachedLabels && !('pod-template-hash' in variables.detachedLabels) &&
         variables.attachedLabels.size() == variables.detachedLabels.size() + 1 &&
         variables.detachedLabels.all(key, key in variables.attachedLabels && variables.attachedLabels[key] == variables.detachedLabels[key]) &&
@@ -48,15 +63,22 @@
     - message: spreadguard may create a pod only as a dry run
       reason: Forbidden
       expression: request.operation != 'CREATE' || request.?subResource.orValue('') == 'eviction' || request.?dryRun.orValue(false)
-    # A pod that is detached has to be taken back after the label has gone, too.
-    - message: spreadguard may touch a pod only where the namespace enforces and asks for rebalancing
+    - message: spreadguard may touch a pod only where the namespace enforces and asks for rebalancing or drain protection
       reason: Forbidden
       expression: >-
-        request.operation == 'DELETE' || (
-          variables.labels[?'spreadguard.io/rebalance'].orValue('') == 'true' &&
-          variables.labels[?'spreadguard.io/mode'].orValue('') == 'enforce') ||
-        (request.operation == 'UPDATE' && variables.isReturning && variables.isDetachedOrGivenBack)
-    - message: spreadguard may only change a pod's deletion cost, detach it from its ReplicaSet, or give it back
+        request.operation != 'CREATE' || variables.rebalances ||
+        (variables.protectsDrains && request.?subResource.orValue('') == 'eviction')
+    # A pod has to be given back, and have its marks taken off, after the label has gone too.
+    - message: spreadguard may touch a pod only where the namespace enforces and asks for rebalancing or drain protection
+      reason: Forbidden
+      expression: >-
+        request.operation != 'UPDATE' ||
+        (variables.protectsDrains && variables.changesOnlyMarks) ||
+        (!variables.setsAMark && (
+          variables.rebalances ||
+          (variables.isReturning && variables.isDetachedOrGivenBack) ||
+          (variables.keepsItsOwner && variables.changesOnlyMarks && variables.before != variables.after)))
+    - message: spreadguard may only change a pod's deletion cost, mark it as held or let go, detach it from its ReplicaSet, or give it back
       reason: Forbidden
       expression: >-
         request.operation != 'UPDATE' || (
@@ -64,12 +86,7 @@
           {{- range list "finalizers" "generateName" }}
           object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
           {{- end }}
-          (variables.isDetachedOrGivenBack || (
-            {{- range list "labels" "ownerReferences" }}
-            object.metadata.?{{ . }} == oldObject.metadata.?{{ . }} &&
-            {{- end }}
-            variables.before.all(key, key in variables.costs || key in variables.after) &&
-            variables.after.all(key, key in variables.costs || (key in variables.before && variables.before[key] == variables.after[key])))))
+          (variables.isDetachedOrGivenBack || (variables.keepsItsOwner && (variables.changesOnlyCosts || variables.changesOnlyMarks))))
 {{- include "spreadguard.fence" (list . "webhook") }}
   matchConstraints:
     matchPolicy: Equivalent
@@ -78,7 +95,7 @@
     resourceRules:
       - apiGroups: [admissionregistration.k8s.io]
         apiVersions: [v1]
-        resources: [mutatingwebhookconfigurations]
+        resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
         resourceNames: [{{ $name }}]
         operations: [UPDATE]
         scope: "*"

@@ -8,14 +8,7 @@ metadata:
     {{- include "spreadguard.labels" . | nindent 4 }}
 rules:
   # `patch` is for deletion costs, for detaching a pod, and for the dry run that shows whether the webhook is called.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
-  # Whether a pod that is detached would still serve.
-  - {apiGroups: [""], resources: [services], verbs: [list]}
-  # Whether an operator's set lacks a member.
-  - {apiGroups: [core.strimzi.io], resources: [strimzipodsets], verbs: [get]}
-  - {apiGroups: [postgresql.cnpg.io], resources: [clusters], verbs: [get]}
+  {{- include "spreadguard.replacingPods" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

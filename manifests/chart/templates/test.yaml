@@ -10,6 +10,9 @@ metadata:
   name: {{ $name }}
   labels:
     spreadguard.io/mode: enforce
+    {{- if (.Values.protectDrains).enabled }}
+    spreadguard.io/protect-drains: "true"
+    {{- end }}
     {{- include "spreadguard.partLabels" $part | nindent 4 }}
   annotations:
     helm.sh/hook-weight: "-2"
@@ -40,6 +43,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   # Enough for a dry run to reach the webhook, and not enough to create a pod.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- if (.Values.protectDrains).enabled }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

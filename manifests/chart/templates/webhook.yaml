@@ -11,9 +11,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   {{- include "spreadguard.clusterMetadata" . | nindent 2 }}
-  annotations:
-    {{- /* Without the first, AKS edits the namespaceSelector, and the next upgrade conflicts. */}}
-    {{- toYaml (merge (deepCopy (.Values.webhook.annotations | default dict)) (dict "admissions.enforcer/disabled" "true")) | nindent 4 }}
+  {{- include "spreadguard.webhookAnnotations" . | nindent 2 }}
 webhooks:
   - name: mutate.spreadguard.io
     admissionReviewVersions: [v1]
@@ -21,30 +19,7 @@ webhooks:
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     reinvocationPolicy: IfNeeded
     sideEffects: NoneOnDryRun
-    clientConfig:
-      service:
-        name: {{ include "spreadguard.name" . }}
-        namespace: {{ .Release.Namespace | quote }}
-        path: /mutate
-      {{- if $setsBundle }}
-      {{- /* The old pods stay trusted until they stop. Their own certificate lasts a day, and can sign nothing. */}}
-      {{- $outgoing := include "spreadguard.outgoingCertificate" . }}
-      caBundle: {{ list .Values.tls.caBundle $outgoing | compact | join "\n" | b64enc }}
-      {{- end }}
-    namespaceSelector:
-      matchExpressions:
-        - {key: spreadguard.io/mode, operator: Exists}
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludedNamespaces | uniq | toJson }}
-        {{- /* What AKS has added already is no conflict if it is repeated. */}}
-        {{- range dig "webhooks" list $live }}
-        {{- range dig "namespaceSelector" "matchExpressions" list . }}
-        {{- if not (has .key (list "spreadguard.io/mode" "kubernetes.io/metadata.name")) }}
-        - {{ toJson . }}
-        {{- end }}
-        {{- end }}
-        {{- end }}
+    {{- include "spreadguard.webhookCalls" (dict "root" . "live" $live "path" "/mutate") | nindent 4 }}
     # Only a DaemonSet's pods have this label. A new node's daemons then never wait for the webhook.
     objectSelector:
       matchExpressions:

@@ -14,7 +14,7 @@ use self::history::{History, Waits};
 use self::judge::Excuse;
 use self::story::{Event, Story};
 use self::twin::Twin;
-use harness::{Cluster, Webhook, let_watches_catch_up};
+use harness::{Cluster, Webhook, let_watches_catch_up, side_by_side};
 use support::generate::setting;
 
 /// Pods that are at rest have been judged for a move by then.
@@ -104,13 +104,6 @@ fn story(seed: u32, cases: Cases) -> Story {
         story.events.extend([Event::Drain(0), Event::Uncordon]);
     }
     story
-}
-
-fn side_by_side<T: Send, U: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> U + Sync) -> Vec<U> {
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| work(item))).collect();
-        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
-    })
 }
 
 /// The bare and the guarded twin of one story.
