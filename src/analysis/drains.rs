@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{LiveCluster, SiblingGroup};
 use crate::names::{REMEDY_HARD, REMEDY_LABEL};
-use crate::policy::{Availability, NodeAutoscaling, Service, can_be_held, why_no_surge};
+use crate::policy::{Availability, NodeAutoscaling, Service, can_be_held, why_a_service_allows_no_surge, why_no_surge};
 use crate::snapshot::{Pod, PodId};
 use crate::text::listing;
 use crate::workload::Kind;
@@ -57,6 +57,7 @@ impl<'a> ProtectedPod<'a> {
             _ => surge_obstacle.map(str::to_owned).or_else(|| {
                 let claims = snapshot.claims(&pod.namespace, &pod.claims);
                 why_no_surge(&spec.template, spec.controller.as_deref(), claims.as_deref())
+                    .or_else(|| snapshot.service_of_its_revision(&spec.template).map(why_a_service_allows_no_surge))
             }),
         };
         let needs_a_surge = own.can_never_spare_one() || pdbs.iter().any(|status| status.never_allows());

@@ -89,6 +89,11 @@ impl<'a> SnapshotReader<'a> {
         namespaces.insert(DNS_NAMESPACE.to_owned());
         namespaces.retain(|one| is_wide || Some(&**one) == namespace);
         self.asked.insert(ResourceKind::Service);
+        for protected in self.builder.namespaces_that_protect_drains().difference(&namespaces) {
+            if namespace.is_none_or(|own| own == protected) {
+                self.attempt(&[ResourceKind::Service], Some(protected), "whether a detached pod would serve").await;
+            }
+        }
         for other in namespaces {
             if is_needed {
                 self.attempt(&[ResourceKind::Service], Some(&other), "which pods serve the webhooks").await;

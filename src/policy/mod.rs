@@ -58,7 +58,7 @@ pub use self::settings::{Action, DEFAULT_WHEN_FULL, Settings};
 pub use self::small_domains::SmallDomains;
 pub use self::steering::Steering;
 pub use self::step::{PdbEdit, Step};
-pub use self::surge::{can_be_held, why_claims_allow_no_surge, why_no_surge};
+pub use self::surge::{can_be_held, why_a_service_allows_no_surge, why_claims_allow_no_surge, why_no_surge};
 pub use self::template_fix::{TemplateFix, fix_template};
 pub use self::undo::undo;
 pub use self::workloads::{Acceptance, Accepted, names_level};

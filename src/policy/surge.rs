@@ -2,7 +2,7 @@
 
 use super::Settings;
 use crate::snapshot::{AccessMode, Claim, ClaimLifetime, DoNotDisrupt};
-use crate::workload::{Controller, Kind, PodTemplate};
+use crate::workload::{Controller, Kind, PodTemplate, TEMPLATE_HASH_LABEL};
 
 /// A pod that nothing replaces has nothing to wait for, and spreadguard must not be what holds up its own drain.
 pub fn can_be_held(pod: &PodTemplate, settings: &Settings) -> bool {
@@ -25,6 +25,13 @@ pub fn why_no_surge(pod: &PodTemplate, controller: Option<&Controller>, claims: 
     } else {
         (!pod.claims.is_empty()).then(|| "its volumes could not be read".to_owned())
     }
+}
+
+/// For a Service that selects the pods of one revision.
+pub fn why_a_service_allows_no_surge(service: &str) -> String {
+    format!(
+        "the Service {service} selects on {TEMPLATE_HASH_LABEL}, so a pod that is detached from its ReplicaSet would not serve"
+    )
 }
 
 /// The scheduler would place the replacement, and the volume would then not attach.

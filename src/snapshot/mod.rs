@@ -75,7 +75,7 @@ use self::volume::PersistentVolume;
 pub use self::volume::{AccessMode, Claim, ClaimLifetime, UnreplicatedVolume, VolumeObject};
 pub use self::webhook::{IsCalled, Webhook, read_service};
 pub use self::workload_set::{Peer, WorkloadSet};
-use crate::workload::{Controller, Namespace, PodTemplate, Selector};
+use crate::workload::{Controller, Namespace, PodTemplate, Selector, TEMPLATE_HASH_LABEL};
 
 pub const DNS_NAMESPACE: &str = "kube-system";
 
@@ -121,6 +121,8 @@ pub struct Snapshot {
     pub webhooks: Vec<Webhook>,
     /// For the pods in [`DNS_NAMESPACE`] that serve cluster DNS.
     pub dns_selector: Selector,
+    /// By namespace and hash, the name of each Service that was read and selects on a `pod-template-hash`.
+    services_of_one_revision: HashMap<(String, String), String>,
     pub control_plane: Vec<Component>,
     pub csi_drivers: CsiDrivers,
     pub unreplicated_volumes: Vec<UnreplicatedVolume>,
@@ -201,6 +203,12 @@ impl Snapshot {
     /// The CSI driver of each of its volumes that has one.
     pub fn drivers_of<'s>(&'s self, pod: &'s Pod) -> impl Iterator<Item = &'s str> {
         pod.claims.iter().filter_map(|name| self.claims.as_ref()?.get(&*pod.namespace)?.get(name)?.driver.as_deref())
+    }
+
+    /// The name of a Service that would lose the pod if it were detached.
+    pub fn service_of_its_revision(&self, pod: &PodTemplate) -> Option<&str> {
+        let hash = pod.labels.get(TEMPLATE_HASH_LABEL)?;
+        self.services_of_one_revision.get(&(pod.namespace.clone(), hash.clone())).map(String::as_str)
     }
 
     pub fn serves_dns(&self, pod: &PodTemplate) -> bool {

@@ -62,12 +62,15 @@ fn a_lone_replica_still_goes_down_where_two_cannot_run_at_once() {
     let annotated = |key: &str| {
         running("Deployment", "api", &json!({})).with_pods(&json!({"metadata": {"annotations": {key: "true"}}}))
     };
+    let revision = json!({"pod-template-hash": "abc"});
+    let of_one_revision = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "api", "namespace": NAMESPACE}, "spec": {"selector": revision}});
     for objects in [
         recreating.on("n0"),
         running("StatefulSet", "api", &json!({})).on("n0"),
         [api(&mounting("data"), "n0"), vec![claim("data", "ReadWriteOnce")]].concat(),
         annotated("karpenter.sh/do-not-disrupt").on("n0"),
         annotated("spreadguard.io/skip").on("n0"),
+        [crate::dumped::labelled(api(&json!({}), "n0"), &revision), vec![of_one_revision]].concat(),
     ] {
         assert_eq!(outcome(&protected(&THREE, std::slice::from_ref(&objects)), DRAIN)[1], "down", "{}", objects[0]);
         assert_eq!(Dumped::new(&THREE, &[objects]).json(DRAIN)["drainProtection"], Value::Null);

@@ -105,7 +105,9 @@ fn surge_helps(case: Case, status: &PdbStatus) -> Result<bool, Need> {
     Ok(status.is_met_by_a_surge()
         && can_be_held(template, case.settings)
         && !case.autoscaling(&usable).brings_domains_of(HOSTNAME)
-        && case.peers.is_none_or(|peers| !peers.snapshot.excludes(&template.namespace))
+        && case.peers.is_none_or(|PeerContext { snapshot, .. }| {
+            !snapshot.excludes(&template.namespace) && snapshot.service_of_its_revision(template).is_none()
+        })
         && why_no_surge(template, case.controller()?, case.claims()?).is_none())
 }
 

@@ -11,6 +11,7 @@ use crate::policy::{can_be_held, why_claims_allow_no_surge};
 use crate::server::admission::PROBE_HEARD;
 use crate::server::evictions::{EVICTION_PROBE, Eviction, EvictionAnswer};
 use crate::server::moves::{DrainMarks, PodVersion, members_by_ordinal, members_wanted, why_not_detachable};
+use crate::text::sentence;
 
 /// A replacement that is refused or unschedulable for so long is given up on.
 pub const STUCK_TIME: Duration = Duration::from_secs(10);
@@ -65,7 +66,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
     if !is_dry_run && !protector.is_being_drained(&first.node).await? {
         let is_returning = first.version.is_detached && first.marks.held_since.is_some() && is_enforced;
         return Ok(if is_returning && protector.time_left(&first) != Some(Duration::ZERO) {
-            held(protector, &first, "The drain of its node was called off", "it belongs to its ReplicaSet again")
+            held(protector, &first, "the drain of its node was called off", "it belongs to its ReplicaSet again")
         } else {
             EvictionAnswer::Allowed
         });
@@ -171,7 +172,7 @@ fn held(protector: &Protector, pod: &KnownPod, harm: &str, awaited: &str) -> Evi
         Some(left) => format!("for {} more at most", format_duration(left)),
         None => "with no limit, since protectDrains.maxWait is never".to_owned(),
     };
-    EvictionAnswer::Held(format!("{harm}. The eviction is held until {awaited}, {limit}."))
+    EvictionAnswer::Held(format!("{} The eviction is held until {awaited}, {limit}.", sentence(harm)))
 }
 
 /// Nothing is marked here, so pods that are evicted together do not count each other as gone.
@@ -197,6 +198,7 @@ fn preview(protector: &Protector, pod: &KnownPod, decision: Decision, is_dry_run
 async fn look_up_its_owner(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiError> {
     let PodVersion { namespace, owner, .. } = &pod.version;
     if protector.mirror.controller_of(namespace, &pod.spec).is_some() {
+        protector.note(pod, |notes| notes.members_wanted = None);
         return Ok(());
     }
     let _turn = protector.requests.acquire().await;

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::mover::template_hash;
 use crate::cluster::{ApiError, Cluster, Lookups, resource};
-use crate::workload::{OwnerRef, TEMPLATE_HASH_LABEL, ordinal, parse};
+use crate::policy::why_a_service_allows_no_surge;
+use crate::workload::{OwnerRef, ordinal, parse};
 
 /// Why a pod of this ReplicaSet would not keep serving without its `pod-template-hash`, or may not lose that.
 pub async fn why_not_detachable(
@@ -19,11 +20,7 @@ pub async fn why_not_detachable(
         ));
     }
     let services = lookups.services_of_one_revision(namespace).await?;
-    Ok(services.get(template_hash(replica_set)).map(|name| {
-        format!(
-            "the Service {name} selects on {TEMPLATE_HASH_LABEL}, so a pod that is detached from its ReplicaSet would not serve"
-        )
-    }))
+    Ok(services.get(template_hash(replica_set)).map(|name| why_a_service_allows_no_surge(name)))
 }
 
 /// How many pods an owner of any kind asks for, if that can be read. CloudNativePG has `instances`, Strimzi a list of

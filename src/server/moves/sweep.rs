@@ -60,11 +60,15 @@ async fn sweep_once(mover: &Mover<'_>, view: &View, namespace: Option<&str>) -> 
     if !mover.cluster.is_allowed("patch", ("", "pods"), None, None).await? {
         return Ok(());
     }
+    // A label that does nothing, for lack of permissions, must not keep a move's pod detached.
+    let is_any_protected = !view.protected.borrow().is_empty();
+    let protects_drains =
+        is_any_protected && mover.cluster.is_allowed("watch", ("apps", "statefulsets"), None, None).await?;
     let mut found = Vec::new();
     let each = |pod: &RawObject, _| {
         let Ok(metadata) = Metadata::read(pod.json()) else { return };
         let is_detached = metadata.detached_from().is_some();
-        let is_forgotten = if view.protected.borrow().contains(&metadata.namespace) {
+        let is_forgotten = if protects_drains && view.protected.borrow().contains(&metadata.namespace) {
             false
         } else {
             DrainMarks::read(&metadata.annotations).is_some()

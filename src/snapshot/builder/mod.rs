@@ -199,6 +199,10 @@ impl Builder {
         self.snapshot.webhooks.iter().filter_map(Webhook::service).map(|service| service.namespace.clone()).collect()
     }
 
+    pub fn namespaces_that_protect_drains(&self) -> BTreeSet<String> {
+        self.snapshot.namespaces.values().filter(|one| one.protects_drains()).map(|one| one.name.clone()).collect()
+    }
+
     /// Where a controller says that it has pods, and none of its namespace's were read, the workloads there would all seem
     /// to be down. Returns those namespaces.
     pub fn forget_controllers_whose_pods_are_absent(&mut self, was_read: impl Fn(&str) -> bool) -> BTreeSet<String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Builder;
 use crate::snapshot::webhook::ServiceRef;
 use crate::snapshot::{DNS_NAMESPACE, ResourceKind, Topology, UnreplicatedVolume};
-use crate::workload::{Labels, Selector};
+use crate::workload::{Labels, Selector, TEMPLATE_HASH_LABEL};
 
 /// The name of the Service, and the value of its pods' label `k8s-app`.
 const DNS_NAME: &str = "kube-dns";
@@ -40,6 +40,11 @@ impl Builder {
             webhook.pods = webhook.service().and_then(|service| services.get(service)).cloned().map(selector);
         }
         self.snapshot.webhooks.sort_by(|a, b| a.name.cmp(&b.name));
+        for (ServiceRef { namespace, name }, labels) in &services {
+            let of_one_revision =
+                labels.get(TEMPLATE_HASH_LABEL).map(|hash| ((namespace.clone(), hash.clone()), name.clone()));
+            self.snapshot.services_of_one_revision.extend(of_one_revision);
+        }
         let of_dns = services.get(&ServiceRef { namespace: DNS_NAMESPACE.to_owned(), name: DNS_NAME.to_owned() });
         self.snapshot.dns_selector =
             selector(of_dns.cloned().unwrap_or_else(|| [("k8s-app", DNS_NAME)].into_iter().collect()));
