@@ -169,8 +169,8 @@ spec:
           new.?sideEffects == old.?sideEffects &&
           new.?timeoutSeconds == old.?timeoutSeconds &&
           new.?admissionReviewVersions == old.?admissionReviewVersions &&
-          new.?reinvocationPolicy == old.?reinvocationPolicy &&
           new.?matchConditions == old.?matchConditions &&
+          dyn(new).?reinvocationPolicy == dyn(old).?reinvocationPolicy &&
           new.name == old.name))
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -183,7 +183,15 @@ tests:
     input_series:
       - {series: 'spreadguard_holds_total{job="spreadguard", namespace="spreadguard", result="spared"}', values: 0+1x40}
       - {series: 'spreadguard_holds_total{job="spreadguard", namespace="spreadguard", result="limit"}', values: 0x9 1x30}
+      - {series: 'spreadguard_evictions_total{job="spreadguard", namespace="spreadguard", result="unsure"}', values: 0x19 1x20}
     alert_rule_test:
+      - {eval_time: 19m, alertname: SpreadguardEvictionsUnchecked, exp_alerts: []}
+      - eval_time: 21m
+        alertname: SpreadguardEvictionsUnchecked
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Some evictions could not be judged, and went ahead. See the log.
       - {eval_time: 9m, alertname: SpreadguardEvictionLimitReached, exp_alerts: []}
       - eval_time: 11m
         alertname: SpreadguardEvictionLimitReached

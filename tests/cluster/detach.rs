@@ -16,7 +16,7 @@ fn change(site: &Site, spec: &Value) {
     site.cluster.patch(&path_of(&packing("api")), &json!({"spec": spec}));
 }
 
-fn surging() -> Site {
+pub fn surging() -> Site {
     let site = Site::new(&["api"], &[]);
     change(&site, &json!({"strategy": {"rollingUpdate": {"maxSurge": 1}}}));
     site
@@ -27,7 +27,7 @@ fn detached_pods(site: &Site) -> Vec<Value> {
 }
 
 /// With a replacement that does not start. Returns the pod that is detached.
-fn begin_a_move(site: &Site) -> Value {
+pub fn begin_a_move(site: &Site) -> Value {
     site.cluster.set_start_up(None);
     site.label(Some("true"));
     site.cluster.expect_per_node(NAMESPACE, "", &[3, 1]);

@@ -140,6 +140,7 @@ fn writes_to_the_webhook(cluster: &Cluster, kind: &str) -> Vec<Write> {
         change(false, json!({"matchConditions": [{"name": "never", "expression": "false"}]})),
         change(false, json!({"failurePolicy": "Fail"})),
         change(false, json!({"timeoutSeconds": 30})),
+        change(kind == "validating", json!({"reinvocationPolicy": "Never"})),
         change(false, json!({"name": "other.spreadguard.io"})),
         merge(false, json!({"webhooks": [own, with(own.clone(), &json!({"name": "other.spreadguard.io"}))]})),
         merge(false, json!({"webhooks": null})),

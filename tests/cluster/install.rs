@@ -135,7 +135,7 @@ fn its_own_replicas_part_by_hypervisor() {
 #[test]
 fn another_manager_can_apply_the_manifests_server_side() {
     let cluster = Cluster::api_only();
-    let mut manifests = [shipped_manifests(), rebalance::permissions()].concat();
+    let mut manifests = [shipped_manifests(), rebalance::permissions(), harness::drain_protection_manifests()].concat();
     manifests.extend(fence().into_iter().filter(|_| cluster.has_admission_policies()));
     for object in &manifests {
         cluster.create(object);

@@ -6,6 +6,7 @@ mod busy_cluster;
 mod chart;
 mod conditions;
 mod detach;
+mod drains;
 mod drills;
 mod dumps;
 mod exporter;

@@ -18,12 +18,13 @@ use support::{NAMESPACE, ZONE, apart, term, with, workload};
 
 type Stage = (&'static str, fn(&Site));
 
-const STAGES: [Stage; 14] = [
+const STAGES: [Stage; 15] = [
     ("install", install),
     ("a fix", fix),
     ("a rescue", rescue),
     ("a move", moves),
     ("a move under load", traffic::no_request_fails_during_a_move),
+    ("a drain under load", traffic::no_request_fails_during_a_drain),
     ("a change of policy", change_the_policy),
     ("the audit's metrics", audit),
     ("helm test, and hostNetwork", reachability::host_network_helps_where_pods_cannot_be_reached),
@@ -61,7 +62,10 @@ fn enter() -> ExitCode {
 }
 
 fn install(site: &Site) {
-    site.install("manifests/chart", "--set image.tag=current,rebalance.enabled=true,policy.rebalance.after=2s");
+    site.install(
+        "manifests/chart",
+        "--set image.tag=current,rebalance.enabled=true,protectDrains.enabled=true,policy.rebalance.after=2s",
+    );
     expect_the_fence(site);
 }
 
@@ -119,6 +123,7 @@ fn uninstall(site: &Site) {
     site.helm("uninstall spreadguard --wait").unwrap();
     let ours = [
         CONFIGURATIONS,
+        "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
         "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
         "/apis/rbac.authorization.k8s.io/v1/clusterroles?labelSelector=app.kubernetes.io/name=spreadguard",
         "/api/v1/namespaces/spreadguard/pods?labelSelector=app.kubernetes.io/name!=spreadguard-test",

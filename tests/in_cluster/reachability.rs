@@ -15,12 +15,12 @@ const EXCEPTION: &str = "OUTPUT --destination 10.244.0.1 --jump ACCEPT";
 
 pub fn host_network_helps_where_pods_cannot_be_reached(site: &Site) {
     site.helm("test spreadguard --logs").unwrap();
+    assert!(log_of_the_test(site).contains("It calls drain protection for evictions there too."));
 
     iptables("--insert");
     assert_eq!(site.create_a_pod(), "unpatched");
     site.helm("test spreadguard").unwrap_err();
-    let pod = site.pods("spreadguard", "app.kubernetes.io/name=spreadguard-test").remove(0);
-    let log = site.probe(&format!("{}/log", path_of(&pod))).unwrap().text;
+    let log = log_of_the_test(site);
     assert!(log.contains("does not call the webhook") && log.contains("hostNetwork=true"), "{log}");
 
     // The two nodes share one network, so only one replica can have the ports.
@@ -32,6 +32,11 @@ pub fn host_network_helps_where_pods_cannot_be_reached(site: &Site) {
 
     iptables("--delete");
     site.label_namespace("spreadguard", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
+}
+
+fn log_of_the_test(site: &Site) -> String {
+    let pod = site.pods("spreadguard", "app.kubernetes.io/name=spreadguard-test").remove(0);
+    site.probe(&format!("{}/log", path_of(&pod))).unwrap().text
 }
 
 /// In the test's own network namespace.

@@ -1,5 +1,6 @@
 //! Never worse off: generated clusters, workloads and events, each played with and without the opt-in.
 
+mod drains;
 mod moves;
 mod play;
 

@@ -84,6 +84,11 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: An eviction was let go at the limit, so a service may be down. Its EvictionLimitReached Event says which.
+        - alert: SpreadguardEvictionsUnchecked
+          expr: sum(increase(spreadguard_evictions_total{ {{- $own -}} , result="unsure"}[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Some evictions could not be judged, and went ahead. See the log.
         {{- end }}
         {{- if (.Values.audit).enabled }}
         {{- $audit := printf "job=\"%s-audit\"" (include "spreadguard.name" .) }}

@@ -108,9 +108,11 @@
         {{- end }}
         object.?webhooks.orValue([]).size() == oldObject.?webhooks.orValue([]).size() &&
         object.?webhooks.orValue([]).all(new, oldObject.webhooks.exists(old,
-          {{- range list "clientConfig.?url" "clientConfig.?service" "rules" "failurePolicy" "matchPolicy" "namespaceSelector" "objectSelector" "sideEffects" "timeoutSeconds" "admissionReviewVersions" "reinvocationPolicy" "matchConditions" }}
+          {{- range list "clientConfig.?url" "clientConfig.?service" "rules" "failurePolicy" "matchPolicy" "namespaceSelector" "objectSelector" "sideEffects" "timeoutSeconds" "admissionReviewVersions" "matchConditions" }}
           new.?{{ . }} == old.?{{ . }} &&
           {{- end }}
+          {{- /* A validating webhook has no such field. */}}
+          dyn(new).?reinvocationPolicy == dyn(old).?reinvocationPolicy &&
           new.name == old.name))
 {{- include "spreadguard.fence" (list . "own") }}
   matchConstraints:
