@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::cluster_services::ClusterServices;
 use super::sibling_groups::{SiblingGroup, SiblingGroups};
 use crate::policy::{
-    Assessment, Availability, Case, Facts, PeerContext, Policy, Settings, Steering, assess, terms_about_other_pods,
-    undo,
+    Assessment, Availability, Case, Code, Facts, Finding, PeerContext, Policy, Settings, Steering, assess,
+    terms_about_other_pods, undo,
 };
 use crate::scheduler::{Pdbs, SimulatedCluster};
 use crate::snapshot::{
@@ -146,6 +146,12 @@ impl<'a> LiveCluster<'a> {
     pub fn assess(&self, spec: &SharedPodSpec) -> Option<Assessment> {
         let facts = Facts::in_snapshot(self.snapshot, &spec.template, spec.controller.clone());
         assess(self.case(&spec.template, &facts, Some(&spec.workload))).ok()
+    }
+
+    /// The findings of one kind.
+    pub(super) fn findings(&self, spec: &SharedPodSpec, code: Code) -> impl Iterator<Item = Finding> {
+        let all = self.assess(spec).into_iter().flat_map(|assessment| assessment.plan.findings);
+        all.filter(move |finding| finding.fault.code == code)
     }
 
     pub fn assess_daemon_set(&self, template: &PodTemplate) -> Option<Assessment> {

@@ -35,8 +35,7 @@ pub(super) fn to_protect(
             let selector = selector.clone().across_revisions(&spec.template.labels);
             let named = |pdb: &str| snapshot.pdbs.iter().find(|one| one.namespace == name.namespace && one.name == pdb);
             // A second PDB would block every eviction, once the one that misses these pods has been corrected too.
-            let findings = live.assess(spec)?.plan.findings;
-            let near_miss = findings.iter().find(|finding| finding.fault.code == Code::PdbSelectsNoPods);
+            let near_miss = live.findings(spec, Code::PdbSelectsNoPods).next();
             if let Some(pdb) = near_miss.and_then(|finding| named(finding.fault.about.first()?)) {
                 let steps = [PdbEdit::Select(&selector), PdbEdit::AllowOneEviction].map(|edit| edit.apply(pdb).1);
                 let advice = format!("give {} the selector {selector}, with maxUnavailable: 1", pdb.title());

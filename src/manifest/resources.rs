@@ -42,17 +42,16 @@ pub fn makes_pods(resource: &Value) -> bool {
 pub fn has_a_chart(resource: &Value) -> bool {
     match (group_of(resource), resource["kind"].as_str()) {
         ("helm.toolkit.fluxcd.io" | "helm.fluxcd.io", Some("HelmRelease")) => true,
-        ("argoproj.io", Some("Application")) => {
-            let spec = &resource["spec"];
-            spec["sources"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain([&spec["source"]])
-                .any(|source| source.get("chart").or(source.get("helm")).is_some())
-        }
+        ("argoproj.io", Some("Application")) => chart_sources(resource).next().is_some(),
         _ => false,
     }
+}
+
+/// Those sources of an Argo CD Application that name a chart.
+pub fn chart_sources(application: &Value) -> impl Iterator<Item = &Value> {
+    let spec = &application["spec"];
+    let sources = spec["sources"].as_array().into_iter().flatten().chain([&spec["source"]]);
+    sources.filter(|source| source.get("chart").or(source.get("helm")).is_some())
 }
 
 fn group_of(resource: &Value) -> &str {

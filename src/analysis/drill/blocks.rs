@@ -93,8 +93,7 @@ fn while_pods_are_unready(status: &PdbStatus, ready: usize) -> (String, Option<S
 
 /// What `audit` advises for a PDB that allows no eviction of this pod.
 fn of_the_finding(pod: &Pod, pdb: &str, live: &LiveCluster) -> Option<(String, Vec<Step>)> {
-    let findings = live.assess(live.snapshot.spec_of(pod))?.plan.findings;
     let finding =
-        findings.into_iter().find(|one| one.fault.code == Code::PdbAllowsNoEviction && one.fault.about == [pdb])?;
+        live.findings(live.snapshot.spec_of(pod), Code::PdbAllowsNoEviction).find(|one| one.fault.about == [pdb])?;
     Some((finding.outcome.parts().1.to_owned(), finding.fault.steps))
 }

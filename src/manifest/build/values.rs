@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use crate::manifest::repository;
+use crate::manifest::resources::chart_sources;
 use crate::workload::is_dns_name;
 
 /// All that Helm is told besides the chart. The default is the chart as it comes.
@@ -36,13 +37,10 @@ impl Values {
     /// For each of `charts` that a resource deploys, the chart's folder and the values. `None` unless that is all that it
     /// deploys, and all its values are known.
     pub fn of_resource<'a>(resource: &Value, charts: &[&'a Path]) -> Option<Vec<(&'a Path, Self)>> {
-        let spec = &resource["spec"];
         if resource["kind"] == "HelmRelease" {
             return Self::of_helm_release(resource, charts).map(|one| vec![one]);
         }
-        let sources = list(&spec["sources"]).iter().chain([&spec["source"]]);
-        let with_a_chart = sources.filter(|source| source.get("chart").or(source.get("helm")).is_some());
-        with_a_chart.map(|source| Self::of_application(resource, source, charts)).collect()
+        chart_sources(resource).map(|source| Self::of_application(resource, source, charts)).collect()
     }
 
     fn of_application<'a>(application: &Value, source: &Value, charts: &[&'a Path]) -> Option<(&'a Path, Self)> {
@@ -98,7 +96,10 @@ impl Values {
 fn find<'a>(path: &str, charts: &[&'a Path]) -> Option<(&'a Path, &'a Path)> {
     let path = repository::without_dots(&Path::new("/").join(path));
     let path = path.strip_prefix("/").ok().filter(|path| path.components().next().is_some())?;
-    let chart = charts.iter().filter(|chart| chart.ends_with(path)).min_by_key(|chart| chart.components().count())?;
+    let chart = charts
+        .iter()
+        .filter(|chart| chart.ends_with(path))
+        .min_by_key(|chart| (chart.components().count(), **chart))?;
     Some((chart, chart.ancestors().nth(path.components().count())?))
 }
 
