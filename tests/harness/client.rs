@@ -57,6 +57,9 @@ impl Client {
             .tls_config(tls.disable_verification(matches!(trust, Trust::Anyone)).build())
             .http_status_as_error(false)
             .proxy(None)
+            // Threads that work side by side would otherwise each make a new TLS connection for every request.
+            .max_idle_connections(64)
+            .max_idle_connections_per_host(64)
             .timeout_recv_response(Some(TIME_OUT));
         Self { agent: config.build().into(), url: url.to_owned(), token: token.to_owned() }
     }
