@@ -315,3 +315,31 @@ impl TryFrom<String> for DurationOrNever {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::snapshot::NodeStore;
+
+    #[test]
+    fn a_node_that_is_being_removed_caps_even_an_endless_hold() {
+        let limit = |max_wait: &str, taint: &str| {
+            let mut nodes = NodeStore::default();
+            let node = json!({"metadata": {"name": "a"}, "spec": {"taints": [{"key": taint, "effect": "NoSchedule"}]}});
+            nodes.apply(serde_json::from_value(node).unwrap());
+            let settings: ProtectDrains = serde_json::from_value(json!({"maxWait": max_wait})).unwrap();
+            settings.limit_on(nodes.index().node("a")).map(|limit| limit.as_secs())
+        };
+        assert_eq!(
+            ["never", "3m"].map(|max_wait| limit(max_wait, "node.kubernetes.io/unschedulable")),
+            [None, Some(180)]
+        );
+        assert_eq!(
+            ["never", "10s"].map(|max_wait| limit(max_wait, "ToBeDeletedByClusterAutoscaler")),
+            [Some(90), Some(10)]
+        );
+        assert_eq!(limit("3m", "aws-node-termination-handler/spot-itn"), Some(90));
+    }
+}

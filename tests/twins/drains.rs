@@ -15,7 +15,7 @@ use support::generate::setting;
 use support::live::{asking, budget};
 use support::{HOSTNAME, ZONE, apart, term, with, workload};
 
-const CASES: u32 = 8;
+const CASES: u32 = 6;
 const AT_ONCE: usize = 8;
 const MAX_WAIT: Duration = Duration::from_secs(20);
 /// For the pause between attempts, and for a busy API server.

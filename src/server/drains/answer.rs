@@ -65,7 +65,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
     // `kubectl drain --dry-run=server` does not cordon the node.
     if !is_dry_run && !protector.is_being_drained(&first.node).await? {
         let is_returning = first.version.is_detached && first.marks.held_since.is_some() && is_enforced;
-        return Ok(if is_returning && protector.time_left(&first) != Some(Duration::ZERO) {
+        return Ok(if is_returning && !protector.is_past_the_limit(&first) {
             held(protector, &first, "the drain of its node was called off", "it belongs to its ReplicaSet again")
         } else {
             EvictionAnswer::Allowed
@@ -78,7 +78,6 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
     let settled = **state.view.nodes_changed.load() + AFTER_A_CORDON;
     loop {
         let Some(pod) = find() else { return Ok(EvictionAnswer::Allowed) };
-        let is_held = pod.marks.held_since.is_some();
         match decide(protector, &pod) {
             Decision::Allow => return Ok(EvictionAnswer::Allowed),
             Decision::Hold { surges: true, .. } if !pod.version.is_detached && !has_checked_the_surge => {
@@ -91,6 +90,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
                 protector.say(&pod, "EvictionNotHeld", format!("the eviction of pod {name} was not held: {why}"));
                 return Ok(EvictionAnswer::Warned { result: "unprotected", warning: format!("not held: {why}") });
             }
+            // An older mark could run out while the eviction is on its way, and is written again.
             Decision::LetGo(Release { result, reason, why })
                 if pod.let_go.is_some_and(|since| since.elapsed() < LET_GO_TIME / 2) =>
             {
@@ -101,17 +101,19 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
                 }
                 return Ok(EvictionAnswer::Allowed);
             }
-            Decision::LetGo(_) if !is_held && Instant::now() < settled => sleep_until(settled).await,
+            Decision::LetGo(_) if pod.marks.held_since.is_none() && Instant::now() < settled => {
+                sleep_until(settled).await
+            }
             Decision::LetGo(_) => {
                 // It has to differ from an earlier one, whatever that replica's clock said.
                 let let_go_at =
                     state.clock.now().max(pod.marks.let_go_at.map_or(0, |earlier| earlier.saturating_add(1)));
                 let marks = DrainMarks { let_go_at: Some(let_go_at), ..pod.marks };
                 let is_ours = protector.write(&pod, state.mover().mark(&pod.version, marks)).await?;
-                has_ended_a_hold |= is_ours && is_held && pod.marks.let_go_at.is_none();
+                has_ended_a_hold |= is_ours && pod.is_still_held();
             }
             Decision::Hold { harm, awaited, surges } => {
-                if is_held && pod.marks.let_go_at.is_none() && (pod.version.is_detached || !surges) {
+                if pod.is_still_held() && (pod.version.is_detached || !surges) {
                     return Ok(held(protector, &pod, &harm, &awaited));
                 }
                 hold(protector, &pod, surges, &format!("until {awaited}: {harm}")).await?;
@@ -130,7 +132,7 @@ fn decide(protector: &Protector, pod: &KnownPod) -> Decision {
         Outlook::NothingToProtect => Decision::Allow,
         Outlook::Spared { is_contended: false, .. } if !is_held => Decision::Allow,
         Outlook::Spared { soak, .. }
-            if is_held && age < soak && pod.let_go.is_none() && protector.time_left(pod) != Some(Duration::ZERO) =>
+            if is_held && age < soak && pod.let_go.is_none() && !protector.is_past_the_limit(pod) =>
         {
             let awaited = format!("the other replicas have stayed ready for {}", format_duration(soak));
             Decision::Hold {

@@ -31,7 +31,7 @@ pub async fn run(protector: &Protector<'_>) {
             continue;
         }
         let pods = marked_or_detached(protector);
-        let held = pods.iter().filter(|pod| pod.marks.held_since.is_some() && pod.marks.let_go_at.is_none());
+        let held = pods.iter().filter(|pod| pod.is_still_held() && !protector.is_past_the_limit(pod));
         protector.state.metrics.held_pods.set(held.count().try_into().unwrap_or(i64::MAX));
         let step = async |pod: &KnownPod| {
             // A PDB that refuses has the last word, and is asked again.
@@ -59,9 +59,10 @@ fn marked_or_detached(protector: &Protector) -> Vec<KnownPod> {
 
 async fn follow(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiError> {
     let state = protector.state;
-    let PodVersion { namespace, is_detached, .. } = &pod.version;
+    let namespace = &pod.version.namespace;
     let is_enforced = state.holds_evictions_in(namespace);
     if pod.marks == DrainMarks::default() {
+        // A move has detached it.
         return if is_enforced && state.view.topology.load().is_being_drained(&pod.node) {
             hold(protector, pod, true, "until the replacement that a move has begun is ready").await
         } else if state.view.rebalancing.borrow().contains(namespace) {
@@ -70,39 +71,37 @@ async fn follow(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiErro
             state.mover().take_back_forgotten(&pod.version).await
         };
     }
-    // Its eviction may be on its way. To give the pod back now would cost the replacement too.
-    let may_be_going = pod.let_go.is_some();
-    if !is_enforced {
-        return if may_be_going { Ok(()) } else { call_off(protector, pod, "its namespace no longer enforces").await };
-    }
-    if !protector.is_being_drained(&pod.node).await? {
-        return if may_be_going {
-            Ok(())
-        } else {
-            call_off(protector, pod, "its node is no longer being drained").await
-        };
-    }
-    if pod.marks.held_since.is_none() && !is_detached {
-        return if may_be_going { Ok(()) } else { call_off(protector, pod, "").await };
-    }
-
-    let (outlook, age) = protector.outlook(pod);
-    let is_past_the_limit = protector.time_left(pod) == Some(Duration::ZERO);
-    let is_spared = matches!(outlook, Outlook::Spared { .. } | Outlook::NothingToProtect);
-    let given_up_after = match outlook {
-        Outlook::Waiting { .. } => return Ok(()),
-        _ if !is_detached && is_spared => KEPT_AFTER_A_WAIT,
-        _ if !is_detached => KEPT_AFTER_THE_LIMIT,
-        _ if is_spared && !(is_past_the_limit && age >= NEXT_ATTEMPT) => return evict(protector, pod).await,
-        Outlook::Stuck { .. } => STUCK_TIME + NEXT_ATTEMPT,
-        _ => NEXT_ATTEMPT,
+    let why_over = if !is_enforced {
+        "its namespace no longer enforces"
+    } else if !protector.is_being_drained(&pod.node).await? {
+        "its node is no longer being drained"
+    } else if pod.marks.held_since.is_none() && !pod.version.is_detached {
+        "it was let go, and its eviction was refused"
+    } else {
+        return follow_a_hold(protector, pod).await;
     };
-    if age < given_up_after {
-        Ok(())
-    } else if *is_detached {
+    // Its eviction may be on its way. To give the pod back now would cost the replacement too.
+    if pod.let_go.is_some() { Ok(()) } else { call_off(protector, pod, why_over).await }
+}
+
+async fn follow_a_hold(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiError> {
+    let (outlook, age) = protector.outlook(pod);
+    let is_spared = matches!(outlook, Outlook::Spared { .. } | Outlook::NothingToProtect);
+    if matches!(outlook, Outlook::Waiting { .. }) {
+        return Ok(());
+    }
+    if !pod.version.is_detached {
+        let kept = if is_spared { KEPT_AFTER_A_WAIT } else { KEPT_AFTER_THE_LIMIT };
+        return if age < kept { Ok(()) } else { call_off(protector, pod, "no drain has asked again").await };
+    }
+    let let_go_after = if matches!(outlook, Outlook::Stuck { .. }) { STUCK_TIME } else { Duration::ZERO };
+    let has_been_left = age >= let_go_after + NEXT_ATTEMPT;
+    if is_spared && !(has_been_left && protector.is_past_the_limit(pod)) {
+        evict(protector, pod).await
+    } else if has_been_left {
         give_back(protector, pod).await
     } else {
-        call_off(protector, pod, "no drain has asked again").await
+        Ok(())
     }
 }
 
@@ -132,7 +131,7 @@ async fn give_back(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiE
 /// Leaves the pod as it was before the drain.
 async fn call_off(protector: &Protector<'_>, pod: &KnownPod, why: &str) -> Result<(), ApiError> {
     let is_ours = protector.write(pod, protector.state.mover().take_back(&pod.version, DrainMarks::default())).await?;
-    if is_ours && pod.marks.held_since.is_some() && pod.marks.let_go_at.is_none() {
+    if is_ours && pod.is_still_held() {
         let name = &pod.version.name;
         let returned = if pod.version.is_detached { ", and it belongs to its ReplicaSet again" } else { "" };
         protector.count_the_end_of_a_hold(pod, "called_off");

@@ -102,3 +102,46 @@ async fn answer_all(protector: &Protector<'_>) {
     };
     stream::poll_fn(|context| queue.poll_recv(context)).for_each_concurrent(ANSWERS_AT_ONCE, answer_one).await;
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::cluster::mock::{self, Reply};
+    use crate::names::{MODE_LABEL, PROTECT_DRAINS_LABEL};
+    use crate::policy::Policy;
+    use crate::server::clock::Clock;
+
+    /// Nothing takes evictions off the queue here. Returns the response, and the seconds that it took.
+    async fn response(request: Value, namespace: fn() -> Reply) -> (Result<Value, String>, u64) {
+        let state =
+            State::new(mock::cluster(move |_| namespace()).0, Clock::paused(), Policy::default(), Duration::MAX)
+                .unwrap();
+        let answer = review(&state, json!({"request": request}).to_string().as_bytes(), false).await;
+        let response = answer.map(|body| serde_json::from_slice::<Value>(&body).unwrap()["response"].take());
+        (response, state.clock.now().unsigned_abs())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn whatever_goes_wrong_the_eviction_is_allowed_within_four_seconds() {
+        let protected = || {
+            Reply::ok(
+                &json!({"metadata": {"name": "shop", "labels": {MODE_LABEL: "enforce", PROTECT_DRAINS_LABEL: "true"}}}),
+            )
+        };
+        let eviction = json!({"uid": "7", "subResource": "eviction", "namespace": "shop", "name": "api-0"});
+        let allowed = json!({"uid": "7", "allowed": true});
+        let too_slow =
+            json!({"uid": "7", "allowed": true, "warnings": ["spreadguard: not held: it could not decide in time"]});
+        assert_eq!(response(eviction.clone(), protected).await, (Ok(too_slow), 4));
+        assert_eq!(response(eviction.clone(), || Reply::failure(500).after(60)).await, (Ok(allowed.clone()), 4));
+        assert_eq!(response(eviction, || Reply::failure(404)).await, (Ok(allowed.clone()), 0));
+        assert_eq!(
+            response(json!({"uid": "7", "namespace": "shop", "name": "api-0"}), protected).await,
+            (Ok(allowed), 0)
+        );
+        assert_eq!(response(json!({"uid": "7", "name": 1}), protected).await.0.unwrap()["allowed"], true);
+        assert!(response(json!({}), protected).await.0.is_err());
+    }
+}

@@ -61,6 +61,14 @@ pub struct KnownPod {
     pub let_go: Option<Instant>,
 }
 
+impl KnownPod {
+    /// Whether it has been held, and not let go since.
+    pub fn is_still_held(&self) -> bool {
+        self.marks.held_since.is_some() && self.marks.let_go_at.is_none()
+    }
+}
+
+/// What holding a pod can do just now.
 #[derive(Debug)]
 pub enum Outlook {
     /// It is not ready, or is of no service.
@@ -167,7 +175,7 @@ impl<'a> Protector<'a> {
                 Outlook::Spared { is_contended, soak: SHORTEST_SOAK.max(Duration::from_secs(min_ready.into())) }
             }
             (EvictionEffect::Harmful { harm, .. }, Err(why)) => Outlook::Unprotected(format!("{harm}, and {why}")),
-            (EvictionEffect::Harmful { harm, awaited, .. }, _) if self.time_left(pod) == Some(Duration::ZERO) => {
+            (EvictionEffect::Harmful { harm, awaited, .. }, _) if self.is_past_the_limit(pod) => {
                 Outlook::AtTheLimit(format!("{harm}, and it has waited until {awaited} for as long as it may"))
             }
             (EvictionEffect::Harmful { harm, awaited, why_futile: Some(why) }, _)
@@ -184,6 +192,10 @@ impl<'a> Protector<'a> {
         let settings = self.state.settings(&pod.version.namespace, |settings| settings.protect_drains);
         let limit = settings.limit_on(self.state.view.topology.load().node(&pod.node))?;
         Some(limit.saturating_sub(self.time_held(pod)))
+    }
+
+    pub fn is_past_the_limit(&self, pod: &KnownPod) -> bool {
+        self.time_left(pod) == Some(Duration::ZERO)
     }
 
     /// A time that is far in the future was not written by us, and must not prolong a hold.

@@ -6,23 +6,28 @@ use serde_json::{Value, json};
 
 use super::{Scene, enable};
 use crate::install::Installation;
-use harness::kubelet::is_ready;
-use harness::{Cluster, Losses, eventually, eventually_equal, local_claim, local_volume, path_of, side_by_side};
-use support::live::{budget, claim, mounting};
+use harness::kubelet::{SHUT_DOWN, is_ready};
+use harness::{
+    CONFIGURATIONS, Cluster, HIGH_PRIORITY, Losses, eventually, eventually_equal, local_claim, local_volume, path_of,
+    side_by_side,
+};
+use support::live::{asking, budget, claim, mounting};
 use support::{HOSTNAME, apart, term, with};
 
 const HELD: &str = "The eviction is held until";
 const POLICY: &str =
-    "namespaces: [{names: [never-starts, waits-for-its-node, abandoned], protectDrains: {maxWait: 4s}}]";
+    "namespaces: [{names: [never-starts, waits-for-its-node, abandoned, last-word], protectDrains: {maxWait: 4s}}]";
 
 type Case = (&'static str, fn(&Scene));
 
 /// More would make the API server answer too late on two cores.
 const AT_ONCE: usize = 9;
 /// The slow ones are first.
-const CASES: [Case; 24] = [
+const CASES: [Case; 27] = [
     ("no-room", no_room),
     ("refused", refused),
+    ("preempting", a_replacement_that_preempts),
+    ("last-word", a_pdb_has_the_last_word),
     ("abandoned", abandoned_with_a_replacement_that_never_starts),
     ("patch-night", patch_night),
     ("two-at-once", two_members_at_once),
@@ -44,6 +49,7 @@ const CASES: [Case; 24] = [
     ("preview", preview_mode),
     ("karpenter", a_node_that_is_only_tainted),
     ("operator", an_operators_set_that_lacks_a_member),
+    ("unwritable", a_pod_that_cannot_be_written_to),
     ("no-drain", an_eviction_that_is_no_drain),
 ];
 
@@ -66,7 +72,7 @@ fn no_drain_takes_a_service_down_where_waiting_helps_and_none_waits_where_it_doe
     assert_eq!(failed.concat(), [""; 0], "{logs:#?}");
 
     let ended = |result: &str| installation.metric(&format!("holds_total{{result=\"{result}\"}}"));
-    assert_eq!([ended("limit"), ended("futile")], [3, 2]);
+    assert_eq!([ended("limit"), ended("futile")], [4, 2]);
     assert!(ended("spared") >= 8 && ended("called_off") >= 2);
     assert_eq!(
         installation.metric("hold_duration_seconds_count"),
@@ -193,6 +199,54 @@ fn abandoned_with_a_replacement_that_never_starts(scene: &Scene) {
     assert!(!scene.drain("old-0").contains(HELD));
 }
 
+/// The drain is blocked, as it would be without spreadguard, and can be run again.
+fn a_pdb_has_the_last_word(scene: &Scene) {
+    scene.with_a_deployment(1, &json!({}));
+    scene.break_the_new_node();
+    let pdb = path_of(&scene.cluster.create(&scene.own(&budget("api", &json!({"minAvailable": 1})))));
+    eventually_equal("its status", &json!(1), || scene.cluster.get(&pdb)["status"]["currentHealthy"].take());
+    let old = scene.begin_a_drain();
+    eventually("the PDB's refusal", || {
+        let answer = scene.cluster.ask_to_evict(&old);
+        if answer.text.contains("disruption budget") { Ok(()) } else { Err(answer.text) }
+    });
+    scene.expect_event("PodTakenBack", "its PodDisruptionBudget refuses");
+    eventually_equal("the old pod alone", &vec![true], || scene.pods().iter().map(is_ready).collect());
+    assert_eq!(scene.fewest_ready(), None);
+}
+
+/// The neighbour takes longer to stop than an unschedulable replacement is waited for.
+fn a_replacement_that_preempts(scene: &Scene) {
+    scene.open(1);
+    scene.cluster.create(&scene.workload(
+        "Deployment",
+        1,
+        &json!({"template": {"spec": {"priorityClassName": HIGH_PRIORITY}}}),
+    ));
+    scene.expect_ready(1);
+    scene.add_node("new", 1);
+    let metadata = json!({"name": "neighbour", "annotations": {SHUT_DOWN: "13"}});
+    let spec = with(asking(1), &json!({"nodeName": scene.node("new")}));
+    scene.cluster.post("/api/v1/namespaces/default/pods", &json!({"metadata": metadata, "spec": spec}));
+    scene.cluster.protect_drains(scene.name);
+    scene.drain("old-0");
+    assert_eq!(scene.fewest_ready(), Some(1));
+}
+
+fn a_pod_that_cannot_be_written_to(scene: &Scene) {
+    scene.with_a_deployment(1, &json!({}));
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]});
+    let unreachable = json!({"name": "absent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [rule],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name}},
+        "clientConfig": {"service": {"namespace": scene.name, "name": "absent"}}});
+    scene.cluster.post(CONFIGURATIONS, &json!({"metadata": {"name": scene.name}, "webhooks": [unreachable]}));
+    let pod = path_of(&scene.pods()[0]);
+    eventually_equal("a refused write", &500, || {
+        scene.cluster.call("PATCH", &pod, &json!({"metadata": {"labels": {"a": "b"}}})).status
+    });
+    assert!(scene.drain("old-0").contains("not held: cannot patch pods"));
+}
+
 /// The drain's 80 seconds are far less than `maxWait`.
 fn no_room(scene: &Scene) {
     scene.open(1);
@@ -274,6 +328,8 @@ fn expect_it_back(scene: &Scene, end_the_drain: impl FnOnce()) {
     scene.with_a_deployment(1, &json!({}));
     scene.break_the_new_node();
     let old = scene.begin_a_drain();
+    // On the old node, once that is uncordoned, it would become ready.
+    scene.cluster.expect_per_node(scene.name, "", &[1, 1]);
     end_the_drain();
     scene.expect_ready(1);
     assert_eq!((&scene.pods()[0]["metadata"]["uid"], scene.fewest_ready()), (&old["metadata"]["uid"], None));
