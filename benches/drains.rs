@@ -1,11 +1,17 @@
-//! `cargo bench --profile dist --bench drains [-- NODES]`: the time of a real eviction that is not held, against the same
+//! `cargo bench --bench drains [-- NODES]`: the time of a real eviction that is not held, against the same
 //! under a webhook that allows everything, and the server's memory while 100 pods are held.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use actix_web::web::{self, Json};
+use actix_web::{App, HttpServer};
 use harness::kubelet::set_ready;
-use harness::{Cluster, Webhook, drain_protection_manifests, side_by_side};
+use harness::{Cluster, Webhook, drain_protection_manifests, free_port, side_by_side};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use support::{realistic_node, typical_pod, with, workload};
 
@@ -20,6 +26,8 @@ const ROWS: [(&str, [usize; 3]); 3] = [
     ("its own node is not being drained", [2, 3, 4]),
     ("all its siblings are being drained too", [0, 0, 1]),
 ];
+
+static PEER_CALLS: AtomicUsize = AtomicUsize::new(0);
 
 fn main() {
     let nodes: usize = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000);
@@ -36,7 +44,7 @@ fn main() {
 
     let webhook = Webhook::start(env!("CARGO_BIN_EXE_spreadguard").as_ref(), cluster, &[]);
     webhook.register_for_evictions(cluster);
-    register_the_peer(cluster, &webhook);
+    start_the_peer(cluster);
     cluster.label_namespace("protected", &json!({"spreadguard.io/mode": "enforce"}));
     cluster.protect_drains("protected");
     sleep(Duration::from_secs(2));
@@ -52,10 +60,7 @@ fn main() {
             .map(|side| *times.iter().map(|pair| pair[side]).collect::<Vec<_>>().select_nth_unstable(EVICTIONS / 2).1);
         println!("{what:42}{peer:>10.2?}{own:>13.2?}{:>8.2}", own.div_duration_f64(peer));
     }
-    assert!(
-        webhook.metric(r#"reviews_total{result="ignored"}"#) >= (ROWS.len() * EVICTIONS) as u64,
-        "the peer was not called"
-    );
+    assert_eq!(PEER_CALLS.load(Ordering::Relaxed), ROWS.len() * EVICTIONS);
 
     let peak = || support::peak_mebibytes(webhook.process.id()).unwrap_or_default();
     let before = peak();
@@ -69,14 +74,34 @@ fn main() {
     println!("peak memory: {before} MiB before, and {} MiB with {HELD} pods held", peak());
 }
 
-/// `/mutate` allows an eviction as soon as it has seen that it is one.
-fn register_the_peer(cluster: &Cluster, webhook: &Webhook) {
+/// Serves and registers a webhook that allows everything, on the same HTTP and TLS libraries.
+fn start_the_peer(cluster: &Cluster) {
+    let certificate = CertificateDer::from_pem_file(cluster.file("tls.crt")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(cluster.file("tls.key")).unwrap();
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let tls = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let tls = tls.with_no_client_auth().with_single_cert(vec![certificate], key).unwrap();
+    let allow = async |Json(review): Json<Value>| {
+        PEER_CALLS.fetch_add(1, Ordering::Relaxed);
+        let response = json!({"uid": review["request"]["uid"], "allowed": true});
+        Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    };
+    let port = free_port();
+    std::thread::spawn(move || {
+        let server =
+            HttpServer::new(move || App::new().default_service(web::to(allow))).keep_alive(Duration::from_mins(2));
+        let serving = async {
+            server.tcp_nodelay(true).disable_signals().bind_rustls_0_23(("127.0.0.1", port), tls)?.run().await
+        };
+        actix_web::rt::System::new().block_on(serving).unwrap();
+    });
+
     let path = harness::path_of(&drain_protection_manifests().pop().unwrap());
-    let mut ours = cluster.get(&path)["webhooks"][0].take();
-    ours["clientConfig"]["url"] = format!("{}/mutate", webhook.client.url).into();
-    ours["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "peer"}});
-    ours["name"] = "peer.example.com".into();
-    cluster.post(path.rsplit_once('/').unwrap().0, &json!({"metadata": {"name": "peer"}, "webhooks": [ours]}));
+    let mut webhook = cluster.get(&path)["webhooks"][0].take();
+    webhook["clientConfig"]["url"] = format!("https://127.0.0.1:{port}/").into();
+    webhook["namespaceSelector"] = json!({"matchLabels": {"kubernetes.io/metadata.name": "peer"}});
+    webhook["name"] = "peer.example.com".into();
+    cluster.post(path.rsplit_once('/').unwrap().0, &json!({"metadata": {"name": "peer"}, "webhooks": [webhook]}));
 }
 
 /// With a ready pod on each of these nodes. Returns the first.
