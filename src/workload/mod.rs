@@ -30,7 +30,7 @@ pub use self::kind::{
 };
 pub use self::labels::{Labels, is_dns_name, is_label_key, is_label_value};
 pub use self::namespace::{Mode, NAME_LABEL, Namespace, NamespaceSelector};
-pub use self::object::{Metadata, Object, OwnerRef, Spec, Toleration};
+pub use self::object::{Metadata, Object, OwnerRef, Spec, Toleration, is_openshifts_own};
 pub use self::placement::{
     Affinity, Constraint, FULL_WEIGHT, InclusionPolicy, NodeAffinity, NodeTerm, NodeTerms, Placement, PodAffinity,
     PodTerm, Strength, TermStrength, WeightedTerm,

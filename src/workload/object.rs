@@ -75,7 +75,7 @@ impl Metadata {
         let platform = PLATFORM_LABELS
             .iter()
             .find(|(key, value, _)| self.labels.value(key).is_some_and(|own| value.is_none_or(|value| own == value)));
-        let openshift = self.namespace.starts_with("openshift-").then_some("OpenShift");
+        let openshift = is_openshifts_own(&self.namespace).then_some("OpenShift");
         openshift.or(platform.map(|(.., name)| *name)).map(str::to_owned).or(owner)
     }
 
@@ -91,6 +91,11 @@ impl Metadata {
             Kind::of(owner) == Some(Kind::ReplicaSet) && self.generate_name.strip_suffix('-') == Some(&owner.name)
         })
     }
+}
+
+/// Whether the platform manages this namespace, and all that is in it.
+pub fn is_openshifts_own(namespace: &str) -> bool {
+    namespace.starts_with("openshift-")
 }
 
 /// A reference to an object, usually the one that manages another.

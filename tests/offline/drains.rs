@@ -135,8 +135,10 @@ fn it_is_advised_where_following_the_advice_helps() {
     }
     let no_room = [api(&asking(3), "n0"), deployment(NAMESPACE, "other", &asking(3), "n1")];
     assert_eq!(Dumped::new(&["", ""], &no_room).json(DRAIN)["drainProtection"], Value::Null);
-    let excluded = deployment("kube-system", "api", &json!({}), "n0");
-    assert_eq!(Dumped::new(&THREE, &[excluded]).json(DRAIN)["drainProtection"], Value::Null);
+    for of_the_platform in ["kube-system", "openshift-console"] {
+        let site = Dumped::new(&THREE, &[deployment(of_the_platform, "api", &json!({}), "n0")]);
+        assert_eq!(site.json(DRAIN)["drainProtection"], Value::Null);
+    }
 }
 
 #[test]

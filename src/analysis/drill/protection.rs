@@ -9,6 +9,7 @@ use crate::analysis::LiveCluster;
 use crate::analysis::drains::ProtectedPod;
 use crate::policy::Step;
 use crate::snapshot::{Snapshot, WorkloadRef};
+use crate::workload::is_openshifts_own;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,5 +79,6 @@ fn could_be_protected(live: &LiveCluster, name: &WorkloadRef) -> bool {
     let pod = live.snapshot.workloads.get(name).and_then(|workload| workload.members.first());
     !live.holds_evictions_in(&name.namespace)
         && !live.snapshot.excludes(&name.namespace)
+        && !is_openshifts_own(&name.namespace)
         && pod.and_then(|pod| ProtectedPod::new(live, *pod, None)).is_some_and(|pod| pod.protection.is_ok())
 }

@@ -10,7 +10,7 @@ use crate::scheduler::PdbStatus;
 use crate::snapshot::keys::HOSTNAME;
 use crate::snapshot::{Nodes, OperatorPod, Pdb, Peer};
 use crate::text::{count, listing};
-use crate::workload::{Field, Kind, PodTemplate};
+use crate::workload::{Field, Kind, PodTemplate, is_openshifts_own};
 
 const MOST_ADDED_REPLICAS: usize = 20;
 
@@ -89,7 +89,7 @@ fn check_pod(case: Case, statuses: &[&PdbStatus], plan: &mut Plan) -> Result<(),
             evidence = format!("{evidence}, and covers {}{when}", count(replicas, "replica"));
         }
         let (mut advice, steps) = to_allow_an_eviction(case, status)?;
-        if surge_helps {
+        if surge_helps && !is_openshifts_own(&case.template.namespace) {
             advice = format!("{advice}, or turn on drain protection ({PROTECT_DRAINS_LABEL})");
         }
         plan.advise(Fault { steps, ..fault(evidence) }, advice);
