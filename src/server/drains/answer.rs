@@ -102,7 +102,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
                 return Ok(EvictionAnswer::Allowed);
             }
             Decision::LetGo(_) if pod.marks.held_since.is_none() && Instant::now() < settled => {
-                sleep_until(settled).await
+                sleep_until(settled).await;
             }
             Decision::LetGo(_) => {
                 // It has to differ from an earlier one, whatever that replica's clock said.
