@@ -34,8 +34,17 @@ pub struct ProtectedPod<'a> {
 pub enum EvictionEffect {
     /// With `is_contended`, the service could not spare all its pods that are on nodes being drained.
     Spared { is_contended: bool },
-    /// Each is a clause.
-    Harmful { harm: String, awaited: String, why_futile: Option<String> },
+    /// `why_futile` is a clause.
+    Harmful { hold: Hold, why_futile: Option<String> },
+}
+
+/// Why an eviction is held, and until when. Both are clauses.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub harm: String,
+    pub awaited: String,
+    /// Whether the pod is detached meanwhile.
+    pub surges: bool,
 }
 
 impl<'a> ProtectedPod<'a> {
@@ -74,6 +83,11 @@ impl<'a> ProtectedPod<'a> {
         Some(Self { live, id, siblings, availability, protection })
     }
 
+    /// Whether holding its eviction could keep its service up.
+    pub fn can_protect(live: &'a LiveCluster<'a>, id: PodId) -> bool {
+        Self::new(live, id, None).is_some_and(|pod| pod.protection.is_ok())
+    }
+
     pub fn effect(&self) -> EvictionEffect {
         let snapshot = self.live.snapshot;
         let name = &snapshot.spec_of(&snapshot.pods[self.id]).workload;
@@ -100,7 +114,7 @@ impl<'a> ProtectedPod<'a> {
         } else {
             "another replica is ready".to_owned()
         };
-        EvictionEffect::Harmful { harm, awaited, why_futile: self.why_futile(&unready) }
+        EvictionEffect::Harmful { hold: Hold { harm, awaited, surges }, why_futile: self.why_futile(&unready) }
     }
 
     /// Why none of the pods that it waits for is on its way.

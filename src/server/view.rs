@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use tokio::sync::{Notify, watch};
 
-use crate::cluster::{Cluster, Freshness, Mirror, Watch};
+use crate::cluster::{Cluster, Freshness, Mirror, UNFINISHED, Watch};
 use crate::names::MODE_LABEL;
 use crate::snapshot::{NodeStore, PriorityClass, ResourceKind, Topology};
 use crate::workload::{Invalid, Namespace, parse};
@@ -62,6 +62,12 @@ impl View {
         !self.is_listed() || self.age() > self.max_age
     }
 
+    /// Admission puts up with minutes. Running pods are touched only while its watches, and these, are in time.
+    pub fn lags(&self, others: &[&Freshness]) -> bool {
+        let age = others.iter().map(|seen| seen.age()).fold(self.age(), Duration::max);
+        self.is_stale() || age > self.heartbeat() * 2
+    }
+
     pub fn namespace(&self, name: &str) -> Option<Arc<Namespace>> {
         self.namespaces.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
@@ -75,24 +81,28 @@ impl View {
         LONGEST_HEARTBEAT.min(self.max_age / 3)
     }
 
-    /// Never returns.
-    pub async fn run(&self, cluster: &Cluster) {
-        let watch = |part: ResourceKind, labels, freshness| Watch {
+    /// Of the whole cluster, but for the pods that have finished.
+    pub(super) fn watch<'a>(&self, cluster: &'a Cluster, kind: ResourceKind, freshness: &'a Freshness) -> Watch<'a> {
+        Watch {
             cluster,
-            kind: part.type_names(),
+            kind: kind.type_names(),
             namespace: None,
-            labels,
-            fields: None,
+            labels: None,
+            fields: (kind == ResourceKind::Pod).then(|| UNFINISHED.to_owned()),
             heartbeat: self.heartbeat(),
             freshness,
-        };
+        }
+    }
+
+    /// Never returns.
+    pub async fn run(&self, cluster: &Cluster) {
         let nodes = NodeMirror { view: self, store: RefCell::default(), changed: Notify::new() };
+        let namespaces = self.watch(cluster, ResourceKind::Namespace, &self.namespaces_seen);
         let classes_seen = Freshness::new();
         tokio::join!(
-            watch(ResourceKind::Node, None, &self.nodes_seen).run(&nodes),
-            watch(ResourceKind::Namespace, Some(MODE_LABEL.to_owned()), &self.namespaces_seen)
-                .run(NamespaceMirror(self)),
-            watch(ResourceKind::PriorityClass, None, &classes_seen)
+            self.watch(cluster, ResourceKind::Node, &self.nodes_seen).run(&nodes),
+            Watch { labels: Some(MODE_LABEL.to_owned()), ..namespaces }.run(NamespaceMirror(self)),
+            self.watch(cluster, ResourceKind::PriorityClass, &classes_seen)
                 .run(PriorityMirror { view: self, values: HashMap::new() }),
             nodes.publish_changes(),
         );

@@ -80,5 +80,5 @@ fn could_be_protected(live: &LiveCluster, name: &WorkloadRef) -> bool {
     !live.holds_evictions_in(&name.namespace)
         && !live.snapshot.excludes(&name.namespace)
         && !is_openshifts_own(&name.namespace)
-        && pod.and_then(|pod| ProtectedPod::new(live, *pod, None)).is_some_and(|pod| pod.protection.is_ok())
+        && pod.is_some_and(|pod| ProtectedPod::can_protect(live, *pod))
 }

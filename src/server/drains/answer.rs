@@ -6,6 +6,7 @@ use humantime::format_duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::protector::{KnownPod, LET_GO_TIME, Outlook, Protector, until};
+use crate::analysis::drains::Hold;
 use crate::cluster::ApiError;
 use crate::policy::{can_be_held, why_claims_allow_no_surge};
 use crate::server::admission::PROBE_HEARD;
@@ -31,11 +32,7 @@ enum Decision {
     Allow,
     /// The pod is marked first, so that the other replicas count it as gone.
     LetGo(Release),
-    Hold {
-        harm: String,
-        awaited: String,
-        surges: bool,
-    },
+    Hold(Hold),
     Unprotected(String),
 }
 
@@ -80,7 +77,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
         let Some(pod) = find() else { return Ok(EvictionAnswer::Allowed) };
         match decide(protector, &pod) {
             Decision::Allow => return Ok(EvictionAnswer::Allowed),
-            Decision::Hold { surges: true, .. } if !pod.version.is_detached && !has_checked_the_surge => {
+            Decision::Hold(Hold { surges: true, .. }) if !pod.version.is_detached && !has_checked_the_surge => {
                 let obstacle = surge_obstacle(protector, &pod).await?;
                 protector.note(&pod, |notes| notes.surge_obstacle = obstacle);
                 has_checked_the_surge = true;
@@ -112,7 +109,7 @@ pub async fn try_to_answer(protector: &Protector<'_>, eviction: &Eviction) -> Re
                 let is_ours = protector.write(&pod, state.mover().mark(&pod.version, marks)).await?;
                 has_ended_a_hold |= is_ours && pod.is_still_held();
             }
-            Decision::Hold { harm, awaited, surges } => {
+            Decision::Hold(Hold { harm, awaited, surges }) => {
                 if pod.is_still_held() && (pod.version.is_detached || !surges) {
                     return Ok(held(protector, &pod, &harm, &awaited));
                 }
@@ -135,22 +132,17 @@ fn decide(protector: &Protector, pod: &KnownPod) -> Decision {
             if is_held && age < soak && pod.let_go.is_none() && !protector.is_past_the_limit(pod) =>
         {
             let awaited = format!("the other replicas have stayed ready for {}", format_duration(soak));
-            Decision::Hold {
-                harm: "its service has only just become able to spare this pod".to_owned(),
-                awaited,
-                surges: false,
-            }
+            let harm = "its service has only just become able to spare this pod".to_owned();
+            Decision::Hold(Hold { harm, awaited, surges: false })
         }
         Outlook::Spared { .. } => spared("its service can spare it"),
         Outlook::Unprotected(why) if is_held => release("futile", "EvictionNotHeld", why),
         Outlook::Unprotected(why) => Decision::Unprotected(why),
         Outlook::AtTheLimit(why) => release("limit", "EvictionLimitReached", why),
-        Outlook::Stuck { harm, why, .. } if is_held && (age >= STUCK_TIME || pod.let_go.is_some()) => {
+        Outlook::Stuck(Hold { harm, .. }, why) if is_held && (age >= STUCK_TIME || pod.let_go.is_some()) => {
             release("futile", "EvictionNotHeld", format!("{harm}, and {why}"))
         }
-        Outlook::Stuck { harm, awaited, surges, .. } | Outlook::Waiting { harm, awaited, surges } => {
-            Decision::Hold { harm, awaited, surges }
-        }
+        Outlook::Stuck(hold, _) | Outlook::Waiting(hold) => Decision::Hold(hold),
     }
 }
 
@@ -181,7 +173,7 @@ fn held(protector: &Protector, pod: &KnownPod, harm: &str, awaited: &str) -> Evi
 fn preview(protector: &Protector, pod: &KnownPod, decision: Decision, is_dry_run: bool) -> EvictionAnswer {
     let name = &pod.version.name;
     let warning = match decision {
-        Decision::Hold { harm, awaited, .. } => {
+        Decision::Hold(Hold { harm, awaited, .. }) => {
             format!("the eviction of pod {name} would be held until {awaited}: {harm}")
         }
         Decision::Unprotected(why) => format!("the eviction of pod {name} would not be held: {why}"),

@@ -87,14 +87,14 @@ async fn follow(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiErro
 async fn follow_a_hold(protector: &Protector<'_>, pod: &KnownPod) -> Result<(), ApiError> {
     let (outlook, age) = protector.outlook(pod);
     let is_spared = matches!(outlook, Outlook::Spared { .. } | Outlook::NothingToProtect);
-    if matches!(outlook, Outlook::Waiting { .. }) {
+    if matches!(outlook, Outlook::Waiting(_)) {
         return Ok(());
     }
     if !pod.version.is_detached {
         let kept = if is_spared { KEPT_AFTER_A_WAIT } else { KEPT_AFTER_THE_LIMIT };
         return if age < kept { Ok(()) } else { call_off(protector, pod, "no drain has asked again").await };
     }
-    let let_go_after = if matches!(outlook, Outlook::Stuck { .. }) { STUCK_TIME } else { Duration::ZERO };
+    let let_go_after = if matches!(outlook, Outlook::Stuck(..)) { STUCK_TIME } else { Duration::ZERO };
     let has_been_left = age >= let_go_after + NEXT_ATTEMPT;
     if is_spared && !(has_been_left && protector.is_past_the_limit(pod)) {
         evict(protector, pod).await

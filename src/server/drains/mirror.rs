@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arcstr::ArcStr;
 
-use crate::cluster::{ByNamespace, Freshness, Mirror, UNFINISHED, Watch};
+use crate::cluster::{ByNamespace, Freshness, Mirror};
 use crate::server::moves::template_hash;
 use crate::server::pods::{CachedPod, NamespaceCache, NamespaceCaches, SharedSpec};
 use crate::server::state::State;
@@ -54,15 +54,7 @@ impl DrainMirror {
 
     /// Never returns.
     pub async fn watch(&self, state: &State) {
-        let watch = |kind: ResourceKind, freshness| Watch {
-            cluster: &state.cluster,
-            kind: kind.type_names(),
-            namespace: None,
-            labels: None,
-            fields: (kind == ResourceKind::Pod).then(|| UNFINISHED.to_owned()),
-            heartbeat: state.view.heartbeat(),
-            freshness,
-        };
+        let watch = |kind: ResourceKind, freshness| state.view.watch(&state.cluster, kind, freshness);
         let wanted = || state.view.protected.subscribe();
         let Self { pods, pods_seen, deployments, stateful_sets, pdbs } = self;
         tokio::join!(
@@ -79,8 +71,7 @@ impl DrainMirror {
     }
 
     pub fn is_stale(&self, view: &View) -> bool {
-        let all = [&self.pods_seen, &self.deployments.seen, &self.stateful_sets.seen, &self.pdbs.seen];
-        view.is_stale() || all.iter().map(|seen| seen.age()).chain([view.age()]).any(|age| age > view.heartbeat() * 2)
+        view.lags(&[&self.pods_seen, &self.deployments.seen, &self.stateful_sets.seen, &self.pdbs.seen])
     }
 
     /// The Deployment or the StatefulSet behind a pod's owner.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use super::mirror::DrainMirror;
 use crate::analysis::LiveCluster;
-use crate::analysis::drains::{EvictionEffect, ProtectedPod, Protection};
+use crate::analysis::drains::{EvictionEffect, Hold, ProtectedPod};
 use crate::cluster::{ApiError, optional, resource};
 use crate::server::events::EventTarget;
 use crate::server::moves::{DrainMarks, PodVersion};
@@ -77,19 +77,9 @@ pub enum Outlook {
         is_contended: bool,
         soak: Duration,
     },
-    /// `harm` and `awaited` are clauses.
-    Waiting {
-        harm: String,
-        awaited: String,
-        surges: bool,
-    },
-    /// Nothing is on its way just now.
-    Stuck {
-        harm: String,
-        awaited: String,
-        surges: bool,
-        why: String,
-    },
+    Waiting(Hold),
+    /// Nothing is on its way just now, for this reason.
+    Stuck(Hold, String),
     /// It says what harm the eviction does, and why nothing can prevent that.
     Unprotected(String),
     /// It says what harm the eviction does, and what did not happen in time.
@@ -164,26 +154,26 @@ impl<'a> Protector<'a> {
         }
         let (id, own) =
             snapshot.pods.iter_enumerated().find(|(_, one)| one.name == *name && snapshot.is_serving(one))?;
-        let min_ready = snapshot.spec_of(own).controller.as_ref().map_or(0, |controller| controller.min_ready_seconds);
+        let min_ready = Duration::from_secs(snapshot.spec_of(own).min_ready_seconds());
 
         let policy = self.state.policy.load();
         let live = LiveCluster::new(&snapshot, &policy, self.state.clock.now());
         let protected = ProtectedPod::new(&live, id, surge_obstacle.as_deref())?;
-        let surges = protected.protection == Ok(Protection::Surge);
-        Some(match (protected.effect(), protected.protection) {
-            (EvictionEffect::Spared { is_contended }, _) => {
-                Outlook::Spared { is_contended, soak: SHORTEST_SOAK.max(Duration::from_secs(min_ready.into())) }
+        let (hold, why_futile) = match protected.effect() {
+            EvictionEffect::Harmful { hold, why_futile } => (hold, why_futile),
+            EvictionEffect::Spared { is_contended } => {
+                return Some(Outlook::Spared { is_contended, soak: SHORTEST_SOAK.max(min_ready) });
             }
-            (EvictionEffect::Harmful { harm, .. }, Err(why)) => Outlook::Unprotected(format!("{harm}, and {why}")),
-            (EvictionEffect::Harmful { harm, awaited, .. }, _) if self.is_past_the_limit(pod) => {
-                Outlook::AtTheLimit(format!("{harm}, and it has waited until {awaited} for as long as it may"))
-            }
-            (EvictionEffect::Harmful { harm, awaited, why_futile: Some(why) }, _)
-                if !surges || pod.version.is_detached =>
-            {
-                Outlook::Stuck { harm, awaited, surges, why }
-            }
-            (EvictionEffect::Harmful { harm, awaited, .. }, _) => Outlook::Waiting { harm, awaited, surges },
+        };
+        let Hold { harm, awaited, surges } = &hold;
+        Some(if let Err(why) = protected.protection {
+            Outlook::Unprotected(format!("{harm}, and {why}"))
+        } else if self.is_past_the_limit(pod) {
+            Outlook::AtTheLimit(format!("{harm}, and it has waited until {awaited} for as long as it may"))
+        } else if let Some(why) = why_futile.filter(|_| !surges || pod.version.is_detached) {
+            Outlook::Stuck(hold, why)
+        } else {
+            Outlook::Waiting(hold)
         })
     }
 

@@ -207,7 +207,7 @@ impl<'a> Inspection<'a> {
             _ => None,
         };
         let soak = self.leader.rebalance_after(self.namespace).unwrap_or_default().min(LONGEST_SOAK).as_secs();
-        let min_ready = self.controllers.first().and_then(|controller| controller["spec"]["minReadySeconds"].as_u64());
+        let min_ready = snapshot.spec_of(pod).min_ready_seconds();
         let counted =
             || snapshot.pods.iter().filter(|other| other.namespace == pod.namespace && selector.matches(&other.labels));
         let owners = counted().filter_map(|other| Some(snapshot.spec_of(other).template.owner.as_ref()?.uid.clone()));
@@ -224,7 +224,7 @@ impl<'a> Inspection<'a> {
             counted: ReadyCount { selector, ready },
             crowd,
             steering: Some(Arc::new(steering)),
-            soak: Some(soak.max(min_ready.unwrap_or(0))),
+            soak: Some(soak.max(min_ready)),
             surge,
             ..MoveRecord::default()
         };

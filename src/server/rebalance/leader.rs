@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use crate::analysis::rebalance::MoveBlocker;
-use crate::cluster::{ApiError, Cluster, Freshness, UNFINISHED, Watch};
+use crate::cluster::{ApiError, Cluster, Freshness};
 use crate::server::moves::{DrainMarks, JournalStore, MoveRecord, Mover, PodVersion};
 use crate::server::pods::{CachedPod, NamespaceCaches};
 use crate::server::state::State;
@@ -37,23 +37,13 @@ impl<'a> Leader<'a> {
 
     /// Never returns.
     pub async fn watch_pods(&self) {
-        let pods = Watch {
-            cluster: &self.state.cluster,
-            kind: ResourceKind::Pod.type_names(),
-            namespace: None,
-            labels: None,
-            fields: Some(UNFINISHED.to_owned()),
-            heartbeat: self.state.view.heartbeat(),
-            freshness: &self.pods_seen,
-        };
+        let pods = self.state.view.watch(&self.state.cluster, ResourceKind::Pod, &self.pods_seen);
         pods.run_among(self.state.view.rebalancing.subscribe(), &self.caches).await;
     }
 
-    /// Admission puts up with minutes. Running pods are touched only while every watch is in time.
     pub fn is_stale(&self) -> bool {
-        let view = &self.state.view;
-        let age = view.age().max(self.pods_seen.age()).max(self.journal.seen.age());
-        view.is_stale() || !self.pods_seen.is_listed() || !self.journal.seen.is_listed() || age > view.heartbeat() * 2
+        let own = [&self.pods_seen, &self.journal.seen];
+        self.state.view.lags(&own) || own.iter().any(|seen| !seen.is_listed())
     }
 
     /// A Unix time.

@@ -80,13 +80,9 @@ impl Rescue<'_> {
             let last_nodes = LastNodes::default();
             let freshness = Freshness::new();
             let watch = |labels: String, fields: &str| Watch {
-                cluster: &self.0.cluster,
-                kind: ResourceKind::Pod.type_names(),
-                namespace: None,
                 labels: Some(labels),
                 fields: Some(fields.to_owned()),
-                heartbeat: self.0.view.heartbeat(),
-                freshness: &freshness,
+                ..self.0.view.watch(&self.0.cluster, ResourceKind::Pod, &freshness)
             };
             let marked = format!("{REMEDY_LABEL}={REMEDY_HARD}");
             tokio::select! {

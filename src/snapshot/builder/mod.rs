@@ -354,6 +354,10 @@ impl SharedPodSpec {
     pub fn stays_with_its_node(&self) -> bool {
         is_bound_to_its_node(&self.workload)
     }
+
+    pub fn min_ready_seconds(&self) -> u64 {
+        self.controller.as_ref().map_or(0, |controller| controller.min_ready_seconds.into())
+    }
 }
 
 /// The one copy that is kept of all equal values.

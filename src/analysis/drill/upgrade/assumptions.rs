@@ -52,10 +52,7 @@ pub struct Unprotected {
 /// Those that need a quorum come first.
 pub(super) fn stateful_without_a_pdb(live: &LiveCluster, nodes: &Nodes) -> Vec<Unprotected> {
     let stateful = unprotected(live, nodes).filter(|(name, pods, availability)| {
-        let is_held = || {
-            live.holds_evictions_in(&name.namespace)
-                && ProtectedPod::new(live, pods[0], None).is_some_and(|pod| pod.protection.is_ok())
-        };
+        let is_held = || live.holds_evictions_in(&name.namespace) && ProtectedPod::can_protect(live, pods[0]);
         availability.desired > 1 && (availability.is_stateful() || availability.needs_a_quorum()) && !is_held()
     });
     let each = stateful.map(|(name, _, availability)| {
