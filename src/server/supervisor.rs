@@ -11,6 +11,8 @@ use actix_web::web::Data;
 use actix_web::{App, HttpServer};
 use anyhow::{Context, Result};
 use futures_util::future::OptionFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tracing::{error, info, warn};
 
 use super::certificates::{Registration, SelfIssued, read_files};
@@ -76,19 +78,18 @@ pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
         files
     });
     let mover = state.mover();
-    let background = async {
-        tokio::join!(
-            state.view.run(&state.cluster),
-            Rescue(&state).run(),
-            sweep_unlabelled(&mover, &state.view),
-            Box::pin(rebalance::run(&state, &options.leader_config)),
-            Box::pin(drains::run(&state)),
-            state.events.write_all(&state.cluster, &state.lookups),
-            policy_file.on_change(|| reload_policy(&options, &state)),
-            keep_certificate(&options.tls, certificate_files, &state),
-            OptionFuture::from(monitoring),
-        )
-    };
+    // Unlike `join!`, this polls only the task that has been woken.
+    let background = FuturesUnordered::from_iter([
+        state.view.run(&state.cluster).boxed_local(),
+        Rescue(&state).run().boxed_local(),
+        sweep_unlabelled(&mover, &state.view).boxed_local(),
+        rebalance::run(&state, &options.leader_config).boxed_local(),
+        drains::run(&state).boxed_local(),
+        state.events.write_all(&state.cluster, &state.lookups).boxed_local(),
+        policy_file.on_change(|| reload_policy(&options, &state)).boxed_local(),
+        keep_certificate(&options.tls, certificate_files, &state).boxed_local(),
+        OptionFuture::from(monitoring).map(drop).boxed_local(),
+    ]);
     let handle = admission.handle();
     let stopping = async {
         stop.await;
@@ -102,7 +103,7 @@ pub async fn serve(options: Options, cluster: Cluster) -> Result<()> {
     tokio::select! {
         served = admission => served.context("the server failed"),
         () = stopping => Ok(()),
-        _ = Box::pin(background) => Ok(()),
+        () = background.collect() => Ok(()),
     }
 }
 
