@@ -1,8 +1,9 @@
-//! The cluster that both fuzzers judge their input on.
+//! The cluster that the fuzzers judge their input on.
 
 use serde_json::json;
 use spreadguard::internals::Sandbox;
 
+#[must_use]
 pub fn sandbox() -> Sandbox {
     let node = |name: &str, zone: Option<&str>, arch: &str, taint: Option<&str>| {
         let mut labels =
