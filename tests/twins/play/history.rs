@@ -17,8 +17,8 @@ pub struct History(Arc<Records>);
 
 #[derive(Default)]
 pub struct Record {
-    /// By name.
-    pub pods: BTreeMap<String, Value>,
+    /// By name. They are asked for far more often than they change.
+    pub pods: BTreeMap<String, Arc<Value>>,
     pub changed: Option<Instant>,
     /// Where each pod of that name last ran.
     pub last_node: HashMap<String, String>,
@@ -105,7 +105,8 @@ impl Record {
 
     fn see(&mut self, pod: &Value, is_gone: bool) {
         let (name, node) = (text(&pod["metadata"]["name"]), text(&pod["spec"]["nodeName"]));
-        let before = if is_gone { self.pods.remove(&name) } else { self.pods.insert(name.clone(), pod.clone()) };
+        let before =
+            if is_gone { self.pods.remove(&name) } else { self.pods.insert(name.clone(), Arc::new(pod.clone())) };
         // The scheduler rewords its message as other cases' nodes come and go, which is no change.
         let state = |pod: &Value| (pod["spec"]["nodeName"].clone(), pod["status"]["phase"].clone());
         if is_gone || before.as_ref().is_none_or(|before| state(before) != state(pod)) {
@@ -138,7 +139,7 @@ impl Record {
 
     fn see_preemption(&mut self, pod: &Value) {
         let (labels, node) = (&pod["metadata"]["labels"], &pod["status"]["nominatedNodeName"]);
-        let is_sibling_there = |other: &Value| {
+        let is_sibling_there = |other: &Arc<Value>| {
             other["metadata"]["name"] != pod["metadata"]["name"]
                 && other["metadata"]["labels"]["pod-template-hash"] == labels["pod-template-hash"]
                 && other["metadata"]["deletionTimestamp"].is_null()

@@ -1,5 +1,6 @@
 //! Holding the guarded twin against the bare one, once both have settled.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -39,7 +40,7 @@ pub fn settle(bare: &Twin, guarded: &Twin, workloads: &[Workload]) -> Result<Vec
             waiting_pods if is_behind || waiting_pods > waiting(bare, workload).len() => BEHIND,
             _ => LEVEL,
         };
-        let is_dealt_with = |pod: &Value| {
+        let is_dealt_with = |pod: &Arc<Value>| {
             pod["status"]["phase"] == "Running" || pod["status"]["conditions"][0]["reason"] == "Unschedulable"
         };
         let is_quiet = |record: &mut Record| {
@@ -76,7 +77,7 @@ pub fn settle(bare: &Twin, guarded: &Twin, workloads: &[Workload]) -> Result<Vec
     excuses.collect()
 }
 
-fn waiting(twin: &Twin, workload: &Workload) -> Vec<Value> {
+fn waiting(twin: &Twin, workload: &Workload) -> Vec<Arc<Value>> {
     twin.pods(workload).into_iter().filter(|pod| pod["spec"]["nodeName"].is_null()).collect()
 }
 

@@ -1,5 +1,7 @@
 //! One playing of a story: a namespace, and nodes that only its pods select.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::history::{History, Record, text};
@@ -82,7 +84,7 @@ impl<'a> Twin<'a> {
     /// As `kubectl drain` does, again and again. Bystanders stay, as DaemonSets' pods would.
     pub fn go_on_draining(&self) {
         for workload in &self.story.workloads {
-            let is_in_the_way = |pod: &Value| self.draining.contains(&text(&pod["spec"]["nodeName"]));
+            let is_in_the_way = |pod: &Arc<Value>| self.draining.contains(&text(&pod["spec"]["nodeName"]));
             self.pods(workload).into_iter().filter(is_in_the_way).all(|pod| self.cluster.evict(&pod));
         }
     }
@@ -92,14 +94,14 @@ impl<'a> Twin<'a> {
     }
 
     /// Those that are not on their way out.
-    pub fn pods(&self, workload: &Workload) -> Vec<Value> {
-        let is_staying = |pod: &&Value| pod["metadata"]["deletionTimestamp"].is_null();
+    pub fn pods(&self, workload: &Workload) -> Vec<Arc<Value>> {
+        let is_staying = |pod: &&Arc<Value>| pod["metadata"]["deletionTimestamp"].is_null();
         self.record(workload, |record| record.pods.values().filter(is_staying).cloned().collect())
     }
 
     /// How many pods run, and how many of those are of the newest template.
     pub fn running(&self, workload: &Workload) -> [usize; 2] {
-        let running: Vec<Value> =
+        let running: Vec<Arc<Value>> =
             self.pods(workload).into_iter().filter(|pod| pod["status"]["phase"] == "Running").collect();
         let revision = self.revision.to_string();
         [running.len(), running.iter().filter(|pod| pod["metadata"]["labels"]["revision"] == *revision).count()]
