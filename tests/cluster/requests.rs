@@ -1,32 +1,24 @@
 //! What the shipped service account has asked of the API server, from its audit log.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
-use serde_json::{Value, json};
-use tempfile::TempDir;
+use serde_json::Value;
 
-use harness::{Cluster, Setup, eventually};
+use harness::{Cluster, eventually};
 
-pub struct Requests(TempDir);
+pub struct Requests(PathBuf);
 
 impl Requests {
     pub fn of_a_new_cluster() -> (Cluster, Self) {
-        let folder = tempfile::tempdir().unwrap();
-        let (policy, log) = (folder.path().join("policy"), folder.path().join("log"));
-        let rule = json!({"level": "Metadata", "users": ["system:serviceaccount:spreadguard:spreadguard"]});
-        std::fs::write(
-            &policy,
-            json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [rule]}).to_string(),
-        )
-        .unwrap();
-        let api_server_flags =
-            vec![format!("--audit-policy-file={}", policy.display()), format!("--audit-log-path={}", log.display())];
-        (Cluster::with(Setup { api_server_flags, ..Setup::default() }), Self(folder))
+        let cluster = Cluster::start();
+        let requests = Self(cluster.audit_log());
+        (cluster, requests)
     }
 
     /// Each as `VERB RESOURCE`, in order.
     pub fn all(&self) -> Vec<String> {
-        let log = std::fs::read_to_string(self.0.path().join("log")).unwrap();
+        let log = std::fs::read_to_string(&self.0).unwrap();
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let each = entries.filter(|entry| entry["stage"] == "RequestReceived").map(|entry| {
             let path = ["resource", "subresource"].map(|part| entry["objectRef"][part].as_str());

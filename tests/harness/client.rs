@@ -1,4 +1,4 @@
-//! A blocking JSON client, for the API server and for the webhook.
+//! A blocking JSON client, for the API server, etcd and the webhook.
 
 use std::io::Read;
 use std::time::Duration;
@@ -83,8 +83,11 @@ impl Client {
             "PATCH" => (method, "application/merge-patch+json"),
             _ => (method, "application/json"),
         };
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", kind);
-        let request = request.header("authorization", format!("Bearer {}", self.token));
+        let mut request =
+            Request::builder().method(method).uri(format!("{}{path}", self.url)).header("content-type", kind);
+        if !self.token.is_empty() {
+            request = request.header("authorization", format!("Bearer {}", self.token));
+        }
         let sent = if method == "GET" {
             // The time-out would end a watch too.
             let time_out = (!path.contains("watch=")).then_some(TIME_OUT);

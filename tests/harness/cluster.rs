@@ -1,4 +1,4 @@
-//! The control plane. Everything that it starts is stopped and removed when it is dropped.
+//! The control plane of one test. The test's files go when it is dropped.
 
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -9,10 +9,8 @@ use std::time::Duration;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Client, Process, Trust, binaries, eventually, free_port, items, kubelet};
-
-const CONTROLLERS: &str =
-    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,persistentvolume-binder,disruption";
+use super::control_plane::ControlPlane;
+use super::{Client, Process, binaries, items, kubelet, pool};
 
 #[derive(Default)]
 pub struct Setup {
@@ -28,12 +26,10 @@ pub struct Cluster {
     /// In PEM. The API server serves it, and so does a webhook that is given files.
     pub certificate: String,
     pub kubeconfig: PathBuf,
-    token: String,
-    port: u16,
-    etcd_port: u16,
-    setup: Setup,
-    api_server: Option<Process>,
-    others: Vec<Process>,
+    /// `None` only while it is being dropped.
+    plane: Option<ControlPlane>,
+    /// What its etcd held at the start. `None` if it is not fit to serve another test.
+    first_contents: Mutex<Option<pool::Contents>>,
     kubelets: Arc<Mutex<kubelet::Behaviour>>,
     folder: TempDir,
 }
@@ -43,6 +39,16 @@ impl Deref for Cluster {
 
     fn deref(&self) -> &Client {
         &self.api
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if let (Some(plane), Some(contents)) = (self.plane.take(), self.first_contents.get_mut().unwrap().take())
+            && !std::thread::panicking()
+        {
+            pool::give_back(plane, contents);
+        }
     }
 }
 
@@ -56,71 +62,80 @@ impl Cluster {
     }
 
     pub fn with(setup: Setup) -> Self {
-        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let folder = tempfile::Builder::new().prefix("spreadguard-").tempdir().unwrap();
-        let (port, certificate) = (free_port(), identity.cert.pem());
-        let token = format!("{:x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), port));
-        let mut cluster = Self {
-            api: Client::new(&format!("https://127.0.0.1:{port}"), Trust::Pem(&certificate), &token),
-            kubeconfig: PathBuf::new(),
-            etcd_port: free_port(),
-            api_server: None,
-            others: Vec::new(),
-            kubelets: Arc::default(),
-            certificate,
-            token,
-            port,
-            setup,
-            folder,
+        let (mut plane, first_contents) = if setup.api_server_flags.is_empty() && setup.controllers.is_empty() {
+            let (plane, contents) = pool::take();
+            (plane, Some(contents))
+        } else {
+            (ControlPlane::start(setup.api_server_flags), None)
         };
-        cluster.write("tls.crt", &cluster.certificate);
-        cluster.write("tls.key", &identity.signing_key.serialize_pem());
-        cluster.write("tls.pub", &identity.signing_key.public_key_pem());
-        cluster.write("tokens.csv", &format!("{},admin,admin,system:masters\n", cluster.token));
-        cluster.kubeconfig = cluster.kubeconfig_for("admin", &cluster.token, "default");
-
-        let (clients, peers) =
-            (format!("http://127.0.0.1:{}", cluster.etcd_port), format!("http://127.0.0.1:{}", free_port()));
-        let etcd = format!(
-            "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={clients} --advertise-client-urls={clients} --listen-peer-urls={peers}"
-        );
-        cluster.others.push(cluster.spawn("etcd", &etcd, &[]));
-        cluster.start_api_server();
-        if !cluster.setup.api_only {
-            let common = "--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=500";
-            cluster.others.push(cluster.spawn("kube-scheduler", common, &[]));
-            cluster.others.push(cluster.spawn(
-                "kube-controller-manager",
-                &format!(
-                    "{common} --controllers={}",
-                    [&[CONTROLLERS], &cluster.setup.controllers[..]].concat().join(",")
-                ),
-                &[],
-            ));
-            let (api, behaviour) = (cluster.api.clone(), Arc::downgrade(&cluster.kubelets));
+        let kubelets = Arc::default();
+        if setup.api_only {
+            plane.controllers.clear();
+        } else {
+            if plane.controllers.is_empty() {
+                plane.start_controllers(&setup.controllers);
+            }
+            let (api, behaviour) = (plane.api.clone(), Arc::downgrade(&kubelets));
             std::thread::spawn(move || kubelet::run(&api, &behaviour));
         }
-        cluster
+        let folder = tempfile::Builder::new().prefix("spreadguard-").tempdir().unwrap();
+        plane.copy_tls_files_to(folder.path());
+        let kubeconfig = folder.path().join("admin.kubeconfig");
+        std::fs::write(&kubeconfig, plane.kubeconfig(&plane.token, "default")).unwrap();
+        Self {
+            api: plane.api.clone(),
+            certificate: plane.certificate.clone(),
+            kubeconfig,
+            plane: Some(plane),
+            first_contents: Mutex::new(first_contents),
+            kubelets,
+            folder,
+        }
+    }
+
+    fn plane(&self) -> &ControlPlane {
+        self.plane.as_ref().unwrap()
+    }
+
+    /// The test may stop one of its programs, so no other test gets it afterwards.
+    fn keep_the_plane(&self) -> &ControlPlane {
+        *self.first_contents.lock().unwrap() = None;
+        self.plane()
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.keep_the_plane();
+        self.plane.as_mut().unwrap().api_server = None;
     }
 
     pub fn start_api_server(&mut self) {
-        self.api_server = Some(self.api_server_on(self.port).0);
+        self.plane.as_mut().unwrap().start_api_server();
+    }
+
+    /// Another API server on the same etcd, which nothing else knows the address of.
+    pub fn api_server_on(&self, port: u16) -> (Process, Client) {
+        self.plane().api_server_on(port)
     }
 
     pub fn api_server(&self) -> &Process {
-        self.api_server.as_ref().unwrap()
+        self.keep_the_plane().api_server.as_ref().unwrap()
     }
 
     pub fn etcd(&self) -> &Process {
-        &self.others[0]
+        &self.keep_the_plane().etcd
     }
 
     pub fn scheduler(&self) -> &Process {
-        &self.others[1]
+        &self.keep_the_plane().controllers[0]
     }
 
     pub fn controller_manager(&self) -> &Process {
-        &self.others[2]
+        &self.keep_the_plane().controllers[1]
+    }
+
+    /// It has the requests of the shipped service account.
+    pub fn audit_log(&self) -> PathBuf {
+        self.plane().audit_log()
     }
 
     /// How long pods take to become ready from now on. With `None`, they do not until this is called again.
@@ -134,45 +149,6 @@ impl Cluster {
         self.kubelets.lock().unwrap().breakages.push(kubelet::Breakage { nodes, ready_for });
     }
 
-    pub(super) fn reset_kubelets(&self) {
-        *self.kubelets.lock().unwrap() = kubelet::Behaviour::default();
-    }
-
-    pub fn stop_api_server(&mut self) {
-        self.api_server = None;
-    }
-
-    /// Another API server on the same etcd, which nothing else knows the address of.
-    pub fn api_server_on(&self, port: u16) -> (Process, Client) {
-        let flags = format!(
-            "--etcd-servers=http://127.0.0.1:{} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} \
-             --endpoint-reconciler-type=none --service-cluster-ip-range=127.96.0.0/24 --tls-cert-file=tls.crt \
-             --tls-private-key-file=tls.key --token-auth-file=tokens.csv --authorization-mode=RBAC \
-             --service-account-issuer=https://127.0.0.1 --service-account-key-file=tls.pub \
-             --service-account-signing-key-file=tls.key --enable-admission-plugins=PodNodeSelector \
-             --enable-priority-and-fairness=false --etcd-count-metric-poll-period=0 \
-             --disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
-            self.etcd_port
-        );
-        let gates = std::env::var("SPREADGUARD_FEATURE_GATES").map(|gates| format!("--feature-gates={gates}"));
-        let more: Vec<String> = self.setup.api_server_flags.iter().cloned().chain(gates).collect();
-        let mut process = self.spawn("kube-apiserver", &flags, &more);
-        let api = Client::new(&format!("https://127.0.0.1:{port}"), Trust::Pem(&self.certificate), &self.token);
-        eventually("kube-apiserver", || {
-            process.assert_running();
-            api.probe("/readyz").and_then(|_| api.probe("/api/v1/namespaces/default"))
-        });
-        (process, api)
-    }
-
-    fn spawn(&self, program: &str, flags: &str, more: &[String]) -> Process {
-        let mut command = Command::new(binaries::find(program));
-        Process::spawn(
-            command.args(flags.split(' ')).args(more).current_dir(&self.folder),
-            &self.file(&format!("{program}.log")),
-        )
-    }
-
     pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -182,19 +158,9 @@ impl Cluster {
         self.file(name)
     }
 
-    fn kubeconfig_for(&self, user: &str, token: &str, namespace: &str) -> PathBuf {
-        let config = json!({
-            "apiVersion": "v1", "kind": "Config", "current-context": "local",
-            "clusters": [{"name": "local", "cluster": {"server": self.api.url, "certificate-authority": self.file("tls.crt")}}],
-            "users": [{"name": user, "user": {"token": token}}],
-            "contexts": [{"name": "local", "context": {"cluster": "local", "user": user, "namespace": namespace}}],
-        });
-        self.write(&format!("{user}.kubeconfig"), &config.to_string())
-    }
-
     /// A kubeconfig with an existing service account's token.
     pub fn service_account(&self, namespace: &str, name: &str) -> PathBuf {
-        self.kubeconfig_for(name, &self.token_of(namespace, name), namespace)
+        self.write(&format!("{name}.kubeconfig"), &self.plane().kubeconfig(&self.token_of(namespace, name), namespace))
     }
 
     pub fn token_of(&self, namespace: &str, account: &str) -> String {

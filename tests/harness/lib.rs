@@ -16,14 +16,15 @@ mod binaries;
 mod client;
 mod cluster;
 mod connection;
+mod control_plane;
 mod dump;
 mod example;
 pub mod kubelet;
 mod losses;
 mod objects;
 mod operations;
+mod pool;
 mod process;
-mod reset;
 mod webhook;
 
 use std::path::Path;

@@ -7,30 +7,18 @@ mod forecast;
 mod stage;
 mod workloads;
 
-use std::sync::Mutex;
-
 use harness::Cluster;
 use libtest_mimic::{Arguments, Failed, Trial};
 use serde_json::Value;
 
-/// The control planes that no scenario is using. Starting one takes more CPU than most scenarios do.
-static IDLE: Mutex<Vec<Cluster>> = Mutex::new(Vec::new());
-
 const MOST_TRIES: usize = 3;
 
-/// A control plane on which a scenario has failed is not used again.
 fn play(scenario: &Value) -> Result<(), Failed> {
     let mut tries = 0;
     loop {
-        let idle = IDLE.lock().unwrap().pop();
-        let cluster = idle.unwrap_or_else(Cluster::start);
         tries += 1;
-        match stage::play(&cluster, scenario) {
-            Ok(()) => {
-                cluster.reset(workloads::NAMESPACE);
-                IDLE.lock().unwrap().push(cluster);
-                return Ok(());
-            }
+        match stage::play(&Cluster::start(), scenario) {
+            Ok(()) => return Ok(()),
             Err(miss) if miss.had_a_time_out && tries < MOST_TRIES => {
                 println!("{} is played again, since a look-up timed out: {}", scenario["name"], miss.message);
             }
@@ -62,7 +50,6 @@ fn main() {
     // Most of a scenario is waiting.
     arguments.test_threads.get_or_insert(5 * std::thread::available_parallelism().unwrap().get());
     let conclusion = libtest_mimic::run(&arguments, trials);
-    IDLE.lock().unwrap().clear();
     forecast::print_tally();
     conclusion.exit();
 }
