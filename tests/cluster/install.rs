@@ -113,7 +113,7 @@ fn the_manifests_pass_restricted_and_run_on_one_node_or_apart() {
 
     cluster.add_node(&json!({"metadata": {"name": "small"}}), 1);
     let deployment = "/apis/apps/v1/namespaces/spreadguard/deployments/spreadguard";
-    std::thread::sleep(std::time::Duration::from_millis(400));
+    cluster.wait_for_the_scheduler("small");
     cluster.patch(deployment, &json!({"spec": {"template": {"metadata": {"annotations": {"restarted": "now"}}}}}));
     cluster.expect_per_node("spreadguard", OWN_PODS, &[1, 1]);
 }
@@ -125,7 +125,7 @@ fn its_own_replicas_part_by_hypervisor() {
         cluster
             .add_node(&json!({"metadata": {"name": name, "labels": {"node.cluster.x-k8s.io/esxi-host": host}}}), cpu);
     }
-    harness::let_watches_catch_up();
+    cluster.wait_for_the_scheduler("tight");
     shipped_manifests().iter().for_each(|object| _ = cluster.create(object));
     cluster.expect_per_node("spreadguard", OWN_PODS, &[1, 1]);
     assert_eq!(cluster.placement("spreadguard", OWN_PODS).get("tight"), Some(&1));

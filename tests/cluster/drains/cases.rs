@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use serde_json::{Value, json};
 
-use super::{Scene, enable};
+use super::{Scene, enable, take_a_turn};
 use crate::install::Installation;
-use harness::kubelet::{SHUT_DOWN, is_ready};
+use harness::kubelet::{SHUT_DOWN, START_UP, is_ready};
 use harness::{
     CONFIGURATIONS, Cluster, HIGH_PRIORITY, Losses, eventually, eventually_equal, local_claim, local_volume, path_of,
     side_by_side,
@@ -55,6 +55,7 @@ const CASES: [Case; 27] = [
 
 #[test]
 fn no_drain_takes_a_service_down_where_waiting_helps_and_none_waits_where_it_does_not() {
+    let _turn = take_a_turn();
     let cluster = &Cluster::start();
     cluster.add_classes("local");
     let installation = Installation::new(cluster, &[]);
@@ -118,8 +119,10 @@ fn a_pdb_that_allows_no_eviction(scene: &Scene) {
 }
 
 fn all_replicas_on_one_node(scene: &Scene) {
-    scene.with_a_deployment(3, &json!({}));
-    assert!(scene.drain("old-0").contains("until another replica is ready"));
+    // On a busy machine, a quick replacement could be ready before the last eviction is judged.
+    scene.with_a_deployment(3, &json!({"template": {"metadata": {"annotations": {START_UP: "8"}}}}));
+    let printed = scene.drain("old-0");
+    assert!(printed.contains("until another replica is ready"), "{printed}");
     scene.expect_ready(3);
     assert!(scene.fewest_ready() >= Some(1));
 }

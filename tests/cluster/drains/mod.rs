@@ -3,6 +3,8 @@
 mod cases;
 mod replicas;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use serde_json::{Value, json};
 
 use crate::install::Installation;
@@ -12,6 +14,12 @@ use support::live::asking;
 use support::{with, workload};
 
 const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/spreadguard";
+
+/// For the tests that send many evictions at once. Side by side on two cores, those would not be answered in time.
+fn take_a_turn() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The API server calls the first replica. The replicas write the `caBundle` themselves.
 fn enable(cluster: &Cluster, installation: &Installation) {

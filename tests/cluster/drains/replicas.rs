@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{CONFIGURATION, Scene, enable};
+use super::{CONFIGURATION, Scene, enable, take_a_turn};
 use crate::detach::{begin_a_move, surging};
 use crate::install::{Installation, ca_bundle};
 use harness::kubelet::{START_UP, is_ready};
@@ -45,6 +45,7 @@ fn split_by_ordinal(cluster: &Cluster, installation: &Installation) {
 /// Each node is cordoned in the moment before its evictions, so a replica may not have seen the other cordon.
 #[test]
 fn of_a_pair_that_is_sent_to_both_replicas_at_once_exactly_one_goes() {
+    let _turn = take_a_turn();
     let cluster = &Cluster::start();
     let installation = Installation::new(cluster, &[]);
     enable(cluster, &installation);
