@@ -3,7 +3,7 @@
 //! ```text
 //! review ─> queue ─> answer ─┐
 //!                            ├─> protector: outlook ─> marks on the pod ─> mirror
-//! each second:       follow ─┘
+//! twice a second:    follow ─┘
 //! ```
 //!
 //! There is no leader and no journal. All that the replicas have to agree on is written on the pods.
