@@ -101,6 +101,7 @@ fn it_is_taken_back_for_a_drain_a_change_of_scale_and_a_rollout() {
 fn reach_the_soak(site: &Site, seconds: u32) -> Value {
     change(site, &json!({"minReadySeconds": seconds}));
     let old = begin_a_move(site);
+    assert_eq!(site.journal()["moves"][0]["soak"], seconds);
     site.cluster.set_start_up(Some(Duration::ZERO));
     eventually_equal("ready pods", &4, || site.cluster.pods(NAMESPACE, "").iter().filter(|pod| is_ready(pod)).count());
     old
