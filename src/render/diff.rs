@@ -1,7 +1,7 @@
 //! What `fix` writes into a template: for each field that changes, its path and a diff of its YAML.
 
 use serde_json::Value;
-use similar::{ChangeTag, TextDiff};
+use similar::{Algorithm, ChangeTag, capture_diff_slices, group_diff_ops};
 
 use super::{BAD, DIM, GOOD, PLAIN, Page};
 use crate::patch::TemplatePatch;
@@ -28,12 +28,13 @@ pub fn template_diff(page: &mut Page, patch: &TemplatePatch) {
 }
 
 fn lines(page: &mut Page, before: &str, after: &str) {
-    let diff = TextDiff::from_lines(before, after);
-    for (number, hunk) in diff.grouped_ops(CONTEXT_LINES).iter().enumerate() {
+    let [old, new] = [before, after].map(|whole| whole.split_inclusive('\n').collect::<Vec<_>>());
+    let operations = capture_diff_slices(Algorithm::Myers, &old, &new);
+    for (number, hunk) in group_diff_ops(operations, CONTEXT_LINES).iter().enumerate() {
         if number > 0 {
             page.verbatim(2, DIM, "  ...");
         }
-        for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+        for change in hunk.iter().flat_map(|operation| operation.iter_changes(&old, &new)) {
             let style = match change.tag() {
                 ChangeTag::Equal => DIM,
                 ChangeTag::Delete => BAD,

@@ -2,10 +2,14 @@
 
 use std::fmt::Write;
 
-use similar::TextDiff;
+use similar::udiff::UnifiedHunkHeader;
+use similar::{Algorithm, capture_diff_slices, group_diff_ops};
 
 use super::Change;
 use crate::manifest::{Remark, Source, repository};
+
+/// As many as git shows.
+const CONTEXT_LINES: usize = 3;
 
 impl Change {
     pub fn diff(&self) -> Result<String, Remark> {
@@ -25,9 +29,10 @@ impl Change {
 
         // To git, only LF ends a line.
         let [old, new] = [&old, &new].map(|whole| whole.split_inclusive('\n').collect::<Vec<_>>());
-        for hunk in TextDiff::from_slices(&old, &new).unified_diff().iter_hunks() {
-            let _ = writeln!(text, "{}", hunk.header());
-            for change in hunk.iter_changes() {
+        // `TextDiff` does the same, but compiles every algorithm several times over.
+        for hunk in group_diff_ops(capture_diff_slices(Algorithm::Myers, &old, &new), CONTEXT_LINES) {
+            let _ = writeln!(text, "{}", UnifiedHunkHeader::new(&hunk));
+            for change in hunk.iter().flat_map(|operation| operation.iter_changes(&old, &new)) {
                 let ending = if change.value().ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
                 let _ = write!(text, "{}{}{ending}", change.tag(), change.value());
             }
